@@ -1,0 +1,53 @@
+"""Plug-and-play and RED image reconstruction, with checks of the theory behind them.
+
+Names load on first use, so that importing pnpkit does not import torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import check, denoiser, replay, solve
+    from .core.bounds import Bounds
+    from .core.errors import InputError
+    from .core.problem import Problem
+    from .core.protocols import Fidelity, Operator, Prior, Solver
+    from .registry import hookimpl
+    from .spec.loading import load
+
+__all__ = [
+    "Bounds",
+    "Fidelity",
+    "InputError",
+    "Operator",
+    "Prior",
+    "Problem",
+    "Solver",
+    "check",
+    "denoiser",
+    "hookimpl",
+    "load",
+    "replay",
+    "solve",
+]
+
+_HOMES = {
+    "api": ("check", "denoiser", "replay", "solve"),
+    "core.bounds": ("Bounds",),
+    "core.errors": ("InputError",),
+    "core.problem": ("Problem",),
+    "core.protocols": ("Fidelity", "Operator", "Prior", "Solver"),
+    "registry": ("hookimpl",),
+    "spec.loading": ("load",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module 'pnpkit' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Chains of convolutions: their description, their fast evaluation, and their recognition in modules."""

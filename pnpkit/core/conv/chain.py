@@ -1,0 +1,101 @@
+"""A sequence of convolution layers, evaluated fast, in tiles where large, and differentiable in its input."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .layer import Layer
+
+TILE = 512
+"""The longest side evaluated at once on a CPU, which bounds the memory that activations take."""
+CPU_BATCH_PIXELS = 1 << 16
+
+
+class ConvChain:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = tuple(layers)
+        self.channels = layers[0].weight.shape[1]
+        self.reach = tuple(sum(layer.reach[axis] for layer in layers) for axis in (0, 1))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and x.requires_grad:
+            return _Differentiable.apply(x, self)
+        on_cpu = x.device.type == "cpu"
+        tile = TILE if on_cpu else 4 * TILE
+        count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))
+        out = x.new_empty(len(x), len(self.layers[-1].weight), *x.shape[2:])
+        forwards = [layer.forward for layer in self.layers]
+        for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
+            range(0, len(x), count),
+            _tiles(x.shape[2], self.reach[0], tile),
+            _tiles(x.shape[3], self.reach[1], tile),
+        ):
+            images = slice(first, first + count)
+            result = self._run(forwards, x[images, :, rows, columns])
+            out[images, :, kept_rows, kept_columns] = result[:, :, inner_rows, inner_columns]
+        return out
+
+    def linearise(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """The output at x, and products with the Jacobian there and with its transpose."""
+        hidden, slopes = x.permute(0, 2, 3, 1).contiguous(), []
+        for layer in self.layers:
+            hidden = layer.forward(hidden)
+            slopes.append(layer.activation.slope(hidden))
+
+        def product(layers: Sequence[Layer], gates: Sequence[Tensor | None], v: Tensor) -> Tensor:
+            steps = [
+                lambda h, storage, layer=layer, gate=gate: layer.linear(h, gate, storage)
+                for layer, gate in zip(layers, gates, strict=True)
+            ]
+            return self._run(steps, v).clone(memory_format=torch.contiguous_format)
+
+        def transposed(v: Tensor) -> Tensor:
+            if slopes[-1] is not None:
+                v = v * slopes[-1].permute(0, 3, 1, 2)
+            return product([layer.transposed for layer in self.layers[::-1]], [*slopes[-2::-1], None], v)
+
+        return hidden.permute(0, 3, 1, 2).contiguous(), lambda v: product(self.layers, slopes, v), transposed
+
+    def _run(self, steps: Sequence[Callable[..., Tensor]], x: Tensor) -> Tensor:
+        """Two buffers take turns, since fresh memory for each layer costs more than its arithmetic."""
+        widest = max(max(layer.weight.shape[:2]) for layer in self.layers)
+        buffers = [x.new_empty(x[:, 0].numel() * widest) for _ in range(2)]
+        hidden = x.permute(0, 2, 3, 1).contiguous()
+        for step, storage in zip(steps, itertools.cycle(buffers)):
+            hidden = step(hidden, storage)
+        return hidden.permute(0, 3, 1, 2)
+
+
+def _tiles(size: int, halo: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
+    """What to read, which part of the result is exact, and where that part belongs."""
+    side = -(-size // -(-size // longest))
+    for start in range(0, size, side):
+        stop, first = min(start + side, size), max(0, start - halo)
+        yield slice(first, stop + halo), slice(start - first, stop - first), slice(start, stop)
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, chain: ConvChain) -> Tensor:
+        output, ctx.jacobian, ctx.transposed = chain.linearise(x)
+        return output.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _LinearMap.apply(gradient, ctx.transposed, ctx.jacobian), None
+
+
+class _LinearMap(torch.autograd.Function):
+    """Differentiating a product with J' gives one with J, so double backward costs one pass."""
+
+    @staticmethod
+    def forward(ctx: Any, v: Tensor, apply: Callable[[Tensor], Tensor], transposed: Any) -> Tensor:
+        ctx.maps = (transposed, apply)
+        return apply(v)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _LinearMap.apply(gradient, *ctx.maps), None, None

@@ -1,0 +1,104 @@
+"""3x3 convolution by Winograd's F(6x6, 3x3) (Lavin and Gray 2016), with a fifth of the multiplications.
+
+The transforms are sparse matrices acting on rows of channels. `embedding_bag` is torch's vectorised
+kernel for exactly that product, and its indices absorb the tiling and the zero padding.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sparse
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+TILE, WINDOW = 6, 8
+STRIP_PIXELS = 12_288
+"""Images go through in strips whose temporaries stay in the last-level cache."""
+
+
+def _powers(count: int) -> np.ndarray:
+    points = np.array([0, 1, -1, 0.5, -0.5, 2, -2])
+    return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
+
+
+OUTPUT, KERNEL = _powers(TILE).T, _powers(3)
+INPUT = np.linalg.inv(_powers(WINDOW)).T
+INPUT[abs(INPUT) < 1e-12] = 0
+
+
+def pays_off(weight: Tensor, x: Tensor) -> bool:
+    """Whether this beats torch's own convolution on channels-last `x`.
+
+    A fixed rule, since choosing by timing would make results depend on the machine's load.
+    """
+    return (
+        x.device.type == "cpu"
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and weight.shape[2:] == (3, 3)
+        and min(weight.shape[:2]) >= 24
+        and min(x.shape[1:3]) >= 16
+        and x.shape[1] * x.shape[2] >= 1024
+    )
+
+
+def transform_kernel(weight: Tensor) -> Tensor:
+    """(out, in, 3, 3) to one (in, out) matrix for each point of the window."""
+    kernel = torch.from_numpy(KERNEL)
+    return torch.einsum("ia,jb,ocab->ijco", kernel, kernel, weight).flatten(0, 1).contiguous()
+
+
+def convolve(x: Tensor, kernel: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Correlate one zero-padded (height, width, channel) image. Yields rows and their values."""
+    height, width, channels = x.shape
+    strips = -(-height * width // STRIP_PIXELS)
+    rows = -(-height // (strips * TILE)) * TILE
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        above, below = int(top > 0), int(bottom < height)
+        down, across, back_across, back_down = _plan(bottom - top, width, above, below, x.dtype)
+        windows = across(down(x[top - above : bottom + below].view(-1, channels)))
+        products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel).flatten(0, 1)
+        yield slice(top, bottom), back_down(back_across(products)).view(bottom - top, width, -1)
+
+
+class _SparseMatrix:
+    def __init__(self, matrix: sparse.spmatrix, dtype: torch.dtype) -> None:
+        matrix = sparse.csr_matrix(matrix)
+        self.columns = torch.tensor(matrix.indices, dtype=torch.int32)
+        self.starts = torch.tensor(matrix.indptr, dtype=torch.int32)
+        self.values = torch.tensor(matrix.data, dtype=dtype)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return embedding_bag(
+            self.columns, x, self.starts, mode="sum", per_sample_weights=self.values, include_last_offset=True
+        )
+
+
+def _axis(size: int, before: int, after: int) -> tuple[int, sparse.spmatrix, sparse.spmatrix]:
+    """The number of tiles along one axis, and the transforms into and out of them."""
+    tiles = -(-size // TILE)
+    into = np.zeros((tiles, WINDOW, tiles * TILE + 2))
+    for tile in range(tiles):
+        into[tile, :, tile * TILE : tile * TILE + WINDOW] = INPUT
+    inside = into.reshape(tiles * WINDOW, -1)[:, 1 - before : 1 + size + after]
+    return tiles, sparse.csr_matrix(inside), sparse.csr_matrix(np.kron(np.eye(tiles), OUTPUT)[:size])
+
+
+@functools.lru_cache(maxsize=32)
+def _plan(height: int, width: int, above: int, below: int, dtype: torch.dtype) -> list[_SparseMatrix]:
+    tall, down, back_down = _axis(height, above, below)
+    wide, across, back_across = _axis(width, 0, 0)
+    by_point = np.arange(tall * wide * WINDOW**2).reshape(tall, WINDOW, wide, WINDOW)
+    by_point = by_point.transpose(1, 3, 0, 2).ravel()
+    each_column, each_row = sparse.identity(width), sparse.identity(tall * WINDOW)
+    matrices = [
+        sparse.kron(down, each_column, "csr"),
+        sparse.kron(each_row, across, "csr")[by_point],
+        sparse.kron(each_row, back_across, "csr")[:, by_point],
+        sparse.kron(back_down, each_column, "csr"),
+    ]
+    # Freeing one large block makes glibc keep smaller ones, instead of faulting in fresh pages each time.
+    torch.empty(31 << 20, dtype=torch.uint8)
+    return [_SparseMatrix(matrix, dtype) for matrix in matrices]

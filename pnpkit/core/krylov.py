@@ -1,0 +1,72 @@
+"""Lanczos and conjugate gradients, batched. Every tolerance is relative, so scale changes nothing."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .tensors import dot, each, flat, norm, ratio, unflat, unit
+
+Map = Callable[[Tensor], Tensor]
+
+
+def lanczos(
+    apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalue of a positive semi-definite map, from below, and its eigenvector.
+
+    Stops when three steps have raised the value by less than `tol` in every image. With `vector` off,
+    memory stays constant and `start` comes back in place of the eigenvector.
+    """
+    q = unit(start)
+    previous, beta = torch.zeros_like(q), torch.zeros_like(norm(q))
+    basis, values = [], []
+    tridiagonal = beta.new_zeros(len(q), steps + 1, steps + 1)
+    for k in range(steps):
+        w = apply(q)
+        alpha = dot(q, w)
+        w = w - each(alpha, q) * q - each(beta, q) * previous
+        if vector:
+            basis.append(flat(q))
+        beta = norm(w)
+        tridiagonal[:, k, k], tridiagonal[:, k + 1, k] = alpha, beta
+        if k % poll_interval(q) and k < steps - 1:
+            previous, q = q, unit(w)
+            continue
+        leading = tridiagonal[:, : k + 1, : k + 1].cpu()
+        if not leading.isfinite().all():
+            return torch.full_like(beta, torch.nan), start
+        ritz, weights = torch.linalg.eigh(leading)
+        values.append(ritz[:, -1])
+        exhausted = beta.cpu() <= 10 * torch.finfo(q.dtype).eps * values[-1]
+        stalled = values[-1] - values[-4] <= tol * values[-1] if len(values) > 3 else exhausted
+        if (exhausted | stalled).all():
+            break
+        previous, q = q, unit(w)
+    value = values[-1].to(q.device)
+    if not vector:
+        return value, start
+    rows = torch.stack(basis, dim=1)
+    return value, unit(unflat((weights[:, None, :, -1].to(rows) @ rows)[:, 0], start))
+
+
+def conjugate_gradients(apply: Map, b: Tensor, steps: int = 200, tol: float | None = None) -> Tensor:
+    """Solve apply(x) = b from x = 0, until |residual| <= tol |b| in each image."""
+    tol = 10 * torch.finfo(b.dtype).eps if tol is None else tol
+    size, r = norm(b), unit(b)
+    x, p, squared = torch.zeros_like(b), r, dot(r, r)
+    for k in range(steps):
+        active = squared > tol**2
+        if k % poll_interval(b) == 0 and not active.any():
+            break
+        image = apply(p)
+        length = each(ratio(squared, dot(p, image)) * active, b)
+        x, r = x + length * p, r - length * image
+        squared, before = dot(r, r), squared
+        p = r + each(ratio(squared, before) * active, b) * p
+    return x * each(size, b)
+
+
+def poll_interval(x: Tensor) -> int:
+    """How many iterations pass between looks at a stopping test, each of which stalls an accelerator."""
+    return 1 if x.device.type == "cpu" else 8

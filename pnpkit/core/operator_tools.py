@@ -1,0 +1,40 @@
+"""What can be computed for any operator from A and its adjoint."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .errors import InputError
+from .krylov import conjugate_gradients, lanczos
+from .protocols import Operator
+from .structure import spectrum_of
+from .tensors import noise_like, norm
+
+
+def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
+    """lambda: exact where the spectrum is known, else by Lanczos. A declared bound is not relied on."""
+    if operator.exact_spectrum and (spectrum := spectrum_of(operator)):
+        value = spectrum.largest
+    else:
+        # The constant part reaches the top of a low-pass operator in a few steps at any image size.
+        start = noise_like(like[:1], seed=0) + 1
+        with torch.no_grad():
+            value = float(lanczos(operator.gram, start, steps=100, tol=1e-5, vector=False)[0])
+            if value <= 0:  # an adjoint with the wrong sign, which `verify` must get far enough to report
+                value = float(norm(operator.gram(start)) / norm(start))
+    if not 0 < value < math.inf:
+        raise InputError(
+            f"the largest eigenvalue of A'A came out as {value:g}; the operator measures nothing, "
+            "or its adjoint is wrong"
+        )
+    return value
+
+
+def data_prox(operator: Operator, z: Tensor, y: Tensor, gamma: float) -> Tensor:
+    """argmin of |x - z|^2 + gamma |Ax - y|^2: the operator's closed form, or conjugate gradients."""
+    exact = operator.prox(z, y, gamma)
+    if exact is not None:
+        return exact
+    pull = gamma * operator.A_adjoint(y - operator.A(z))
+    return z + conjugate_gradients(lambda v: v + gamma * operator.gram(v), pull, steps=1000)

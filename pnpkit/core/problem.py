@@ -1,0 +1,83 @@
+"""A fidelity, one prior per block, and the maps S, T and G of Liu et al. 2021."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .errors import InputError, times
+from .protocols import Blocks, Fidelity, Operator, Prior, Solver
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Methods take the blocks by name, or a bare tensor where the only block is "x"."""
+
+    fidelity: Fidelity
+    priors: Mapping[str, Prior]
+    on_prior_call: Callable[[], None] | None = None
+
+    @property
+    def operator(self) -> Operator:
+        return self.fidelity.operator
+
+    @property
+    def y(self) -> Tensor:
+        return self.fidelity.y
+
+    def select(self, images: Tensor | slice) -> "Problem":
+        return replace(self, fidelity=self.fidelity.with_data(self.y[images]))
+
+    def smoothness(self, block: str = "x") -> float:
+        """lambda, for least squares."""
+        return self.fidelity.smoothness(block)
+
+    def grad(self, x: Tensor | Blocks, block: str = "x") -> Tensor:
+        return self.fidelity.gradient(_named(x), block)
+
+    def denoise(self, z: Tensor, block: str = "x") -> Tensor:
+        if self.on_prior_call:
+            self.on_prior_call()
+        return apply_prior(self.priors[block], z)
+
+    def R(self, x: Tensor, block: str = "x") -> Tensor:
+        """The residual I - D."""
+        return x - self.denoise(x, block)
+
+    def S(self, x: Tensor | Blocks, gamma: float, block: str = "x") -> Tensor:
+        """The gradient step I - gamma grad g."""
+        return _named(x)[block] - gamma * self.grad(x, block)
+
+    def T(self, x: Tensor | Blocks, gamma: float, block: str = "x") -> Tensor:
+        """The PnP map D(S(x))."""
+        return self.denoise(self.S(x, gamma, block), block)
+
+    def G(self, x: Tensor | Blocks, tau: float, block: str = "x") -> Tensor:
+        """The RED field grad g + tau R."""
+        return self.grad(x, block) + tau * self.R(_named(x)[block], block)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A problem that is ready to solve, with the truth where the measurements were simulated."""
+
+    problem: Problem
+    solver: Solver
+    start: Blocks
+    truth: Tensor | None
+
+
+def apply_prior(prior: Prior, z: Tensor) -> Tensor:
+    """D(z), safe against a prior that writes into its input, reuses its output or mixes the batch."""
+    if len(z) > 1 and not prior.per_image:
+        return torch.cat([apply_prior(prior, image) for image in z.split(1)])
+    output = prior(z.clone())
+    if not isinstance(output, Tensor) or output.shape != z.shape:
+        found = times(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise InputError(f"the prior turned a {times(z.shape)} tensor into {found}; it must keep the shape")
+    return output.to(z.dtype, copy=True)
+
+
+def _named(x: Tensor | Blocks) -> Blocks:
+    return {"x": x} if isinstance(x, Tensor) else x

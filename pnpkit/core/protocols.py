@@ -1,0 +1,142 @@
+"""The four things that a reconstruction is made of. Plugins subclass these.
+
+Tensors are (batch, channel, height, width), real or complex. No call changes its object or its input.
+"""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, Self
+
+import torch
+from torch import Tensor
+
+from .bounds import Bounds
+from .structure import PriorStructure, Spectrum
+
+if TYPE_CHECKING:
+    from .problem import Problem
+
+Blocks = Mapping[str, Tensor]
+"""The unknowns by name. An ordinary problem has the one block "x"."""
+
+State = Mapping[str, Tensor]
+"""The blocks, and whatever else a solver carries from step to step. Every entry is batched."""
+
+
+class Operator(ABC):
+    """A linear measurement operator, built for one image shape."""
+
+    sqnorm: float | None = None
+    """A declared upper bound on lambda, the largest eigenvalue of A'A."""
+    complex_images: bool = False
+    exact_spectrum: bool = False
+    """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
+
+    @abstractmethod
+    def A(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        """The adjoint for the real inner product Re <a, b>."""
+
+    def gram(self, x: Tensor) -> Tensor:
+        return self.A_adjoint(self.A(x))
+
+    def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
+        """argmin of |x - z|^2 + gamma |Ax - y|^2 where it has a closed form, else None."""
+        return None
+
+    def measured(self, y: Tensor) -> Tensor:
+        """`y` with zeros in any entries that only pad the measurements to a grid."""
+        return y
+
+    def prepare(self, y: Tensor) -> Tensor:
+        """Measurements from a file, as `A` would give them."""
+        return self.measured(y)
+
+    def structure(self) -> Spectrum | None:
+        return None
+
+
+class Prior(ABC):
+    """A denoiser D: a fixed map from images to images of the same shape."""
+
+    bounds: Bounds = Bounds()
+    local: bool = False
+    """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
+    per_image: bool = False
+    """Whether each output depends on its own input alone, so that images may share a batch."""
+
+    @abstractmethod
+    def denoise(self, x: Tensor) -> Tensor: ...
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.denoise(x)
+
+    def structure(self) -> PriorStructure | None:
+        return None
+
+
+class Fidelity(ABC):
+    """The data term g, for a batch of measurements y."""
+
+    least_squares: bool = False
+    """Whether g(x) = |y - Ax|^2 / 2, which most of the theory assumes."""
+
+    def __init__(self, operator: Operator, y: Tensor) -> None:
+        self.operator, self.y = operator, y
+
+    @abstractmethod
+    def value(self, blocks: Blocks) -> Tensor:
+        """g, one number per image."""
+
+    @abstractmethod
+    def smoothness(self, block: str) -> float:
+        """The Lipschitz constant of the gradient in one block."""
+
+    @abstractmethod
+    def start(self) -> Blocks: ...
+
+    def gradient(self, blocks: Blocks, block: str) -> Tensor:
+        with torch.enable_grad():
+            point = blocks[block].detach().requires_grad_()
+            return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]
+
+    def with_data(self, y: Tensor) -> Self:
+        """The same term for other measurements, keeping what is known about the operator."""
+        other = copy.copy(self)
+        other.y = y
+        return other
+
+
+class Solver(ABC):
+    """One step of an algorithm. The driver owns the loop, stopping and acceleration."""
+
+    iterates: Literal["T", "G"] | None = None
+    """The map that `step` claims to apply: x <- T(x), or x <- x - step G(x)."""
+
+    def __init__(self, step: float | Literal["auto"] = "auto") -> None:
+        self._step = step
+
+    def auto_step(self, problem: Problem) -> float:
+        return 1 / problem.smoothness()
+
+    def step_limit(self, problem: Problem) -> float | None:
+        """Steps in (0, limit) are safe. None where the solver makes no such claim."""
+        return 2 * self.auto_step(problem) if self.iterates else None
+
+    def step_size(self, problem: Problem) -> float:
+        return self.auto_step(problem) if self._step == "auto" else self._step
+
+    def tau(self, problem: Problem) -> float:
+        """The weight of the prior in G. Solvers that iterate G override this."""
+        return problem.smoothness()
+
+    def init(self, problem: Problem, start: Blocks) -> State:
+        return dict(start)
+
+    @abstractmethod
+    def step(self, problem: Problem, state: State) -> State: ...

@@ -1,0 +1,96 @@
+"""What is known about a component by construction. Certificates are derived from these descriptions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .conv.chain import ConvChain
+    from .protocols import Operator, Prior
+
+ROUNDING = 1e-10
+"""Relative margin on a constant computed in float64, far above the error of an SVD or an FFT."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A linear operator with the eigenvalues of A'A in [smallest, largest], up to rounding."""
+
+    largest: float
+    smallest: float = 0.0
+
+
+@dataclass(frozen=True)
+class Linear:
+    """D(x) = matrix @ x, on flattened images."""
+
+    matrix: Tensor
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The orthogonal projection onto the span of `basis`, which is (k, *image shape) and orthonormal."""
+
+    basis: Tensor
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A nearest point among the images with at most k non-zero entries."""
+
+    k: int
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """A map with |R| <= delta. If `exact_prox`, it is the proximal map of a convex function."""
+
+    delta: float
+    exact_prox: bool
+
+
+@dataclass(frozen=True)
+class Convolutional:
+    """D = skip I + gain chain, with a one-channel chain applied to each channel."""
+
+    chain: ConvChain
+    skip: float
+    gain: float
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """(1 - weight) I + weight D, for D = `inner` in other units or on other planes.
+
+    Neither changes a Lipschitz constant. |R| is at most weight * `residual_factor` times that of `inner`.
+    """
+
+    inner: Prior
+    weight: float = 1.0
+    residual_factor: float = 1.0
+    planes: bool = False
+
+
+PriorStructure = Linear | Projection | Sparse | Shrinkage | Convolutional | Wrapped
+
+
+def innermost(prior: Prior) -> PriorStructure | None:
+    """The structure beneath all wrappers; None if any part of the prior is someone else's code."""
+    structure = structure_of(prior)
+    return innermost(structure.inner) if isinstance(structure, Wrapped) else structure
+
+
+def is_ours(component: object) -> bool:
+    """Whether pnpkit holds the code, and with it the proof. Anyone else's subclass may change the map."""
+    return type(component).__module__.startswith("pnpkit.")
+
+
+def spectrum_of(operator: Operator) -> Spectrum | None:
+    return operator.structure() if is_ours(operator) else None
+
+
+def structure_of(prior: Prior) -> PriorStructure | None:
+    return prior.structure() if is_ours(prior) else None

@@ -1,0 +1,90 @@
+"""Per-image arithmetic. Inner products are real, so complex tensors count as real ones of twice the size."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+
+
+def flat(x: Tensor) -> Tensor:
+    """One real row per image."""
+    return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).reshape(len(x), -1)
+
+
+def unflat(rows: Tensor, like: Tensor) -> Tensor:
+    """The inverse of `flat`, for any number of rows."""
+    if like.is_complex():
+        return torch.complex(*rows.reshape(-1, *like.shape[1:], 2).unbind(-1))
+    return rows.reshape(-1, *like.shape[1:])
+
+
+# Sums run in float64: squares of small data underflow in float32, and long sums lose digits.
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return (flat(a).double() * flat(b).double()).sum(1)
+
+
+def norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(flat(x), dim=1, dtype=torch.float64)
+
+
+def each(values: Tensor, like: Tensor) -> Tensor:
+    """One value per image, shaped and typed to broadcast against `like`."""
+    shaped = values.reshape(-1, *[1] * (like.ndim - 1))
+    return shaped if values.dtype == torch.bool else shaped.to(like.real.dtype)
+
+
+def ratio(top: Tensor, bottom: Tensor) -> Tensor:
+    """top / bottom, and 0 where bottom is 0."""
+    return torch.where(bottom == 0, 0.0, top / torch.where(bottom == 0, 1.0, bottom))
+
+
+def unit(x: Tensor) -> Tensor:
+    size = norm(x)
+    return x / each(torch.where(size > 0, size, 1.0), x)
+
+
+def cast(x: Tensor, dtype: torch.dtype, device: torch.device | None = None) -> Tensor:
+    """`x` in the precision of `dtype`. Complex stays complex, real stays real, indices stay indices."""
+    if x.is_complex():
+        return x.to(device, dtype.to_complex())
+    return x.to(device, dtype.to_real() if x.is_floating_point() else x.dtype)
+
+
+def noise_like(x: Tensor, seed: int) -> Tensor:
+    """Standard normal noise on each real number, the same on every device and in every precision."""
+    generator = torch.Generator().manual_seed(seed)
+    rows = torch.randn(flat(x).shape, generator=generator, dtype=torch.float32)
+    return unflat(rows.to(x.device, x.real.dtype), x)
+
+
+class Constant:
+    """An array that follows the device and precision of whatever it is used with."""
+
+    def __init__(self, value: Tensor) -> None:
+        self.value = cast(value.detach(), torch.float64, torch.device("cpu")).clone()
+        self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+
+    def like(self, x: Tensor) -> Tensor:
+        key = (x.device, x.dtype.to_real())
+        if key not in self._copies:
+            self._copies[key] = cast(self.value, x.dtype, x.device)
+        return self._copies[key]
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No TF32, bfloat16 or autocast, whatever the caller has switched on."""
+    backends = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
+    try:
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

@@ -1,0 +1,37 @@
+"""What a plugin needs to describe its components. Importing this does not import torch."""
+
+from .components import (
+    BuildContext,
+    CheckConfig,
+    ComponentConfig,
+    FidelityConfig,
+    OperatorConfig,
+    PriorConfig,
+    SolverConfig,
+)
+from .discovery import Registry
+from .fields import ArrayRef, ArraySource, AutoOrPositive, Config, InputFile
+from .hooks import hookimpl
+from .references import CheckRef, FidelityRef, OperatorRef, PriorRef, SolverRef
+
+__all__ = [
+    "ArrayRef",
+    "ArraySource",
+    "AutoOrPositive",
+    "BuildContext",
+    "CheckConfig",
+    "CheckRef",
+    "ComponentConfig",
+    "Config",
+    "FidelityConfig",
+    "FidelityRef",
+    "InputFile",
+    "OperatorConfig",
+    "OperatorRef",
+    "PriorConfig",
+    "PriorRef",
+    "Registry",
+    "SolverConfig",
+    "SolverRef",
+    "hookimpl",
+]

@@ -1,0 +1,134 @@
+"""One config base class for each kind of component. `build` imports the heavy code."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from pydantic import Field
+
+from .fields import ArrayRef, ArraySource, AutoOrPositive, Config
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from ..core.protocols import Fidelity, Operator, Prior, Solver
+
+Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
+Acceleration = Literal["auto", "none", "nesterov", "anderson"]
+
+
+class BuildContext(Protocol):
+    """What `build` is told. A component is built again for each image shape, device and precision."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(channel, height, width) of one image."""
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """float32 or float64, for complex images too."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def measurements(self) -> Tensor | None:
+        """Real measurements, if the spec has them: the slice in hand where an operator sets `slice_dims`."""
+
+    @property
+    def complex_images(self) -> bool: ...
+
+    def generator(self) -> torch.Generator:
+        """A CPU generator that starts from the spec's seed."""
+
+    def array(self, source: ArraySource) -> Tensor:
+        """The array on the CPU, in float64 or complex128. Its file's hash goes into the results."""
+
+    def weights(self, file: Path) -> dict[str, Tensor]:
+        """The tensors of a checkpoint, read without running code from it."""
+
+    def prior(self, config: PriorConfig) -> Prior:
+        """Build a nested prior."""
+
+
+class ComponentConfig(Config):
+    """Name a component with `type: Literal["name"] = "name"`. Its docstring is what `list` shows."""
+
+    kind: ClassVar[str]
+    type: str
+
+    @classmethod
+    def component_name(cls) -> str:
+        name = cls.model_fields["type"].default
+        if not isinstance(name, str):
+            raise TypeError(f'{cls.__name__} has no name; add `type: Literal["name"] = "name"`')
+        return name
+
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join((cls.__doc__ or "").strip().partition("\n\n")[0].split())
+
+
+class OperatorConfig(ComponentConfig):
+    kind = "operator"
+    slice_dims: ClassVar[int | None] = None
+    """Set by an operator that calibrates itself on each slice of measurements: the dimensions of one."""
+
+    @abstractmethod
+    def build(self, ctx: BuildContext) -> Operator | Any:
+        """An `Operator`, or any object with `A` and `A_adjoint`."""
+
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
+        """The shape of the image behind measurements of this shape; None if `data.shape` must say."""
+        return None
+
+
+class PriorConfig(ComponentConfig):
+    kind = "prior"
+
+    @abstractmethod
+    def build(self, ctx: BuildContext) -> Prior | Any:
+        """A `Prior`, an `nn.Module` or a plain function from images to images."""
+
+
+class FidelityConfig(ComponentConfig):
+    kind = "fidelity"
+
+    @abstractmethod
+    def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity: ...
+
+    def simulate(self, clean: Tensor, seed: int) -> Tensor:
+        """Measurements from Ax, before `data.noise` is added."""
+        return clean
+
+
+class SolverConfig(ComponentConfig):
+    kind = "solver"
+    step: AutoOrPositive = Field("auto", description="The step size, which in PnP is part of the answer.")
+    tol: float = Field(1e-5, ge=0, description="Stop when |update(x) - x| / |x| is at most this.")
+    max_iter: int = Field(500, ge=0, description="Stop after this many iterations.")
+    acceleration: Acceleration = Field("auto", description="How the driver extrapolates between steps.")
+    init: ArrayRef | None = Field(None, description="An image to start from. Default: A'y / lambda.")
+
+    @abstractmethod
+    def build(self, ctx: BuildContext) -> Solver: ...
+
+
+class CheckConfig(ComponentConfig):
+    kind = "check"
+    by_default: ClassVar[bool] = True
+    """Whether the check runs when a spec names none."""
+    expect: Verdict | None = Field(None, description="Succeed only with exactly this verdict.")
+
+    @abstractmethod
+    def build(self) -> Any:
+        """A `pnpkit.verify.Check`."""
+
+
+KINDS = ("operator", "prior", "fidelity", "solver", "check")
