@@ -1,0 +1,134 @@
+"""Plain functions, modules and foreign operators as components."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..core.bounds import Bounds
+from ..core.conv.prior import ConvPrior
+from ..core.conv.recognise import recognise
+from ..core.errors import InputError, one_line, times
+from ..core.problem import apply_prior
+from ..core.protocols import Operator, Prior
+from ..registry import BuildContext
+from .priors.wrappers import Wrapper
+
+
+class FunctionPrior(Prior):
+    """Nothing is assumed about the function, except what it declares with the attributes of a `Prior`."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor], declaring: object = None) -> None:
+        self.function = function
+        bounds = getattr(declaring, "bounds", None)
+        self.bounds = bounds if isinstance(bounds, Bounds) else Bounds()
+        self.local = getattr(declaring, "local", False) is True
+        self.per_image = getattr(declaring, "per_image", False) is True
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+class EachChannel(Wrapper):
+    """A prior for grey images, on each channel of a colour image."""
+
+    planes = True
+
+    def __init__(self, inner: Prior, channels: int) -> None:
+        super().__init__(inner, residual_factor=math.sqrt(channels))
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return apply_prior(self.inner, x.reshape(-1, 1, *x.shape[2:])).reshape(x.shape)
+
+
+class ForeignOperator(Operator):
+    def __init__(self, operator: Any) -> None:
+        self.operator, self.sqnorm = operator, getattr(operator, "sqnorm", None)
+
+    def A(self, x: Tensor) -> Tensor:
+        return self.operator.A(x)
+
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        return self.operator.A_adjoint(y)
+
+
+def as_operator(built: Any, ctx: BuildContext) -> Operator:
+    if isinstance(built, Operator):
+        return built
+    if not (hasattr(built, "A") and hasattr(built, "A_adjoint")):
+        raise InputError(f"a {type(built).__name__} is not an operator; it needs methods A and A_adjoint")
+    return ForeignOperator(
+        private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built
+    )
+
+
+def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: str = "image") -> Prior:
+    """`sigma` is passed as a second argument. With output="noise", D(x) = x - built(x)."""
+    if isinstance(built, Prior):
+        return built
+    if not callable(built):
+        raise InputError(f"a {type(built).__name__} is not a prior; give a Prior, a module or a function")
+    if sigma is None and _needs_second_argument(built):
+        raise InputError("the denoiser needs a noise level; pass pnpkit.denoiser(model, sigma=...)")
+
+    def bind(model: Any) -> Callable[[Tensor], Tensor]:
+        arguments = () if sigma is None else (sigma,)
+        if output == "noise":
+            return lambda x: x - model(x.clone(), *arguments)
+        return lambda x: model(x, *arguments)
+
+    if not isinstance(built, nn.Module):
+        return FunctionPrior(bind(built), built)
+    exact = private_copy(built, torch.float64, torch.device("cpu"))
+    for channels in dict.fromkeys([ctx.shape[0], 1]):
+        like = torch.zeros(1, channels, 9, 11, dtype=torch.float64)
+        if network := recognise(exact, bind(exact), like):
+            prior = ConvPrior(network)
+            prior.bounds = FunctionPrior(built, built).bounds
+            return prior
+    return _fitted(FunctionPrior(bind(private_copy(built, ctx.dtype, ctx.device)), built), built, ctx)
+
+
+def _fitted(prior: Prior, module: nn.Module, ctx: BuildContext) -> Prior:
+    """`prior`, channel by channel if the images have colour and only grey ones go through the module."""
+    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
+    if ctx.shape[0] == 1 or first is None or first.in_channels >= ctx.shape[0]:
+        return prior
+    probe = torch.rand(1, *ctx.shape, generator=ctx.generator()).to(ctx.device, ctx.dtype)
+    failure = None
+    for candidate in (prior, EachChannel(prior, ctx.shape[0])):
+        try:
+            with torch.no_grad():
+                apply_prior(candidate, probe)
+        except (RuntimeError, ValueError) as error:
+            failure = failure or error
+        else:
+            return candidate
+    raise InputError(f"the module does not take {times(ctx.shape)} images: {failure and one_line(failure)}")
+
+
+def private_copy(module: nn.Module, dtype: torch.dtype, device: torch.device) -> nn.Module:
+    """A frozen copy in eval mode, so that the caller's module never changes."""
+    # deepcopy refuses a tensor with a graph, which is what spectral_norm leaves behind.
+    detached: dict[int, Any] = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in (*vars(part).values(), *part.buffers(recurse=False))
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    clone = copy.deepcopy(module, detached).eval().requires_grad_(False).to(device)
+    return clone.double() if dtype == torch.float64 else clone.float()  # `to` would make complex buffers real
+
+
+def _needs_second_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function.forward if isinstance(function, nn.Module) else function).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # built-ins have no signature
+        pass
+    return False

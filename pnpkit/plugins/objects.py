@@ -1,0 +1,53 @@
+"""Configs that hold a live Python object, so that one can stand wherever a spec names a component."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, field_serializer
+
+from ..registry import BuildContext, ComponentConfig, Config, OperatorConfig, PriorConfig, SolverConfig
+
+
+class _Live(Config):
+    object: Any
+
+    @field_serializer("object", when_used="json")
+    def _name_only(self, value: Any) -> str:
+        return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+class LiveOperator(_Live, OperatorConfig):
+    type: Literal["python"] = "python"
+
+    def build(self, ctx: BuildContext) -> Any:
+        return self.object
+
+
+class LivePrior(_Live, PriorConfig):
+    type: Literal["python"] = "python"
+    sigma: float | None = Field(None, ge=0)
+    output: Literal["image", "noise"] = "image"
+
+    def build(self, ctx: BuildContext) -> Any:
+        from .adapters import as_prior
+
+        return as_prior(self.object, ctx, self.sigma, self.output)
+
+
+class LiveSolver(_Live, SolverConfig):
+    type: Literal["python"] = "python"
+
+    def build(self, ctx: BuildContext) -> Any:
+        return self.object
+
+
+def adopt(kind: str, value: Any) -> ComponentConfig | None:
+    """The config for an object given from Python, or None if it cannot be a component of that kind."""
+    if kind == "operator" and hasattr(value, "A"):
+        return LiveOperator(object=value)
+    if kind == "prior" and callable(value):
+        return LivePrior(object=value)
+    if kind == "solver" and hasattr(value, "step_size"):
+        return LiveSolver(object=value)
+    return None

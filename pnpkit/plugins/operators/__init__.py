@@ -1,0 +1,173 @@
+"""Configs of the built-in operators."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ...core import formats
+from ...registry import ArrayRef, BuildContext, OperatorConfig, hookimpl
+
+if TYPE_CHECKING:
+    from ...core.protocols import Operator
+
+Padding = Literal["reflect", "circular", "replicate", "constant", "valid"]
+DEFAULT_RATIO = 0.3
+
+
+class SameSizeConfig(OperatorConfig):
+    """An operator whose measurements have the shape of the image."""
+
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
+        return formats.image_shape(measured)
+
+
+class MatrixConfig(OperatorConfig):
+    """A dense matrix acting on the image, flattened row by row."""
+
+    type: Literal["matrix"] = "matrix"
+    file: ArrayRef = Field(description="One column for each entry of the image, or of one channel.")
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from .dense import Matrix
+
+        return Matrix(ctx.array(self.file), ctx.shape)
+
+
+class BlockCsConfig(OperatorConfig):
+    """Compressive sensing of each square block, with the image zero-padded right and below."""
+
+    type: Literal["block_cs"] = "block_cs"
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="Gaussian orthonormal rows per pixel. Default 0.3."
+    )
+    matrix: ArrayRef | None = Field(None, description="In place of ratio: one column per pixel of a block.")
+    block: int | None = Field(
+        None, ge=1, le=96, description="The side of a block. Default 33, or the matrix's."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("matrix", "ratio")
+        return self
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from .dense import BlockMatrix, orthonormal_rows
+
+        if self.matrix is not None:
+            return BlockMatrix(ctx.array(self.matrix), ctx.shape, self.block)
+        columns = (self.block or 33) ** 2
+        rows = max(1, round((self.ratio or DEFAULT_RATIO) * columns))
+        return BlockMatrix(orthonormal_rows(rows, columns, ctx.generator()), ctx.shape, self.block)
+
+
+class KSpaceConfig(SameSizeConfig):
+    mask: ArrayRef | None = Field(None, description="Which points of k-space are measured: 0 or 1 for each.")
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="In place of mask: the share measured. Default 0.3."
+    )
+    pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
+    dc: Literal["centre", "corner"] = Field(
+        "centre", description="Where masks and k-space have frequency zero."
+    )
+    trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("mask", "ratio")
+        return self
+
+
+class MriConfig(KSpaceConfig):
+    """Single-coil MRI of real images: a masked orthonormal Fourier transform."""
+
+    type: Literal["mri"] = "mri"
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from .fourier import MaskedFourier
+        from .masks import kspace_mask
+
+        return MaskedFourier(kspace_mask(self, ctx), centred=self.dc == "centre")
+
+
+class BlurConfig(SameSizeConfig):
+    """Convolution with a kernel, centred on its entry (height // 2, width // 2)."""
+
+    type: Literal["blur"] = "blur"
+    kernel: ArrayRef | None = Field(None, description="Used as it is; a picture is scaled to sum to 1.")
+    sigma: float | None = Field(
+        None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6."
+    )
+    padding: Padding = Field("reflect", description="Beyond the border. With valid, y is smaller than x.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("kernel", "sigma")
+        return self
+
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
+        return None if self.padding == "valid" else formats.image_shape(measured)
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from . import kernels
+        from .convolution import convolution
+
+        kernel = kernels.read(ctx, self.kernel) if self.kernel else kernels.gaussian(self.sigma or 1.6)
+        return convolution(kernel, ctx.shape, self.padding)
+
+
+class InpaintingConfig(SameSizeConfig):
+    """Some pixels are measured and the others are lost."""
+
+    type: Literal["inpainting"] = "inpainting"
+    mask: ArrayRef | None = Field(None, description="1 where a pixel is measured, 0 where it is lost.")
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="In place of mask: the share kept. Default 0.3."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("mask", "ratio")
+        return self
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from . import masks
+        from .inpainting import Inpainting
+
+        if self.mask is not None:
+            return Inpainting(masks.read(ctx, self.mask))
+        return Inpainting(masks.scattered(ctx.shape[1:], self.ratio or DEFAULT_RATIO, ctx.generator()))
+
+
+class DownsampleConfig(OperatorConfig):
+    """A low-pass filter, then every factor-th pixel: the model of super-resolution."""
+
+    type: Literal["downsample"] = "downsample"
+    factor: int = Field(2, ge=1, le=64, description="How many times smaller each side becomes.")
+    filter: Literal["bicubic", "box", "none"] = Field(
+        "bicubic", description="Centred on each block of pixels."
+    )
+    kernel: ArrayRef | None = Field(
+        None, description="In place of filter; centred on each block's first pixel."
+    )
+    padding: Padding = Field("reflect", description="Beyond the border.")
+
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
+        channels, height, width = formats.image_shape(measured)
+        return None if self.padding == "valid" else (channels, height * self.factor, width * self.factor)
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from . import kernels
+        from .convolution import convolution
+
+        if self.kernel:
+            return convolution(kernels.read(ctx, self.kernel), ctx.shape, self.padding, self.factor)
+        kernel = kernels.antialiasing(self.filter, self.factor)
+        offset = 0 if self.filter == "none" or self.padding == "valid" else (self.factor - 1) // 2
+        return convolution(kernel, ctx.shape, self.padding, self.factor, offset)
+
+
+@hookimpl
+def pnpkit_components() -> list[type[OperatorConfig]]:
+    return [MatrixConfig, BlockCsConfig, MriConfig, BlurConfig, InpaintingConfig, DownsampleConfig]

@@ -1,0 +1,93 @@
+"""Sampling masks: reading, drawing, and telling where one has its DC."""
+
+import bisect
+import math
+
+import torch
+from torch import Tensor
+
+from ...core.errors import InputError, times
+from ...core.tensors import Shape
+from ...registry import ArraySource, BuildContext
+from . import DEFAULT_RATIO, KSpaceConfig
+
+
+def read(ctx: BuildContext, source: ArraySource) -> Tensor:
+    """A (height, width) mask of 0 and 1. A single row or column stands for whole lines."""
+    given, size = ctx.array(source), ctx.shape[1:]
+    mask = torch.atleast_2d(given.abs())
+    if mask.ndim > 2:
+        mask = torch.atleast_2d(mask.squeeze())
+    if mask.ndim != 2 or any(side not in (1, wanted) for side, wanted in zip(mask.shape, size, strict=True)):
+        raise InputError(
+            f"the mask in {source} is {times(given.shape)}, but the image is {times(size)}; "
+            "use a mask of the image's size, change data.crop, or give ratio instead"
+        )
+    levels = mask[mask != 0].unique()
+    if len(levels) != 1:
+        cause = f"has {len(levels)} different non-zero values" if len(levels) else "is zero everywhere"
+        raise InputError(f"the mask in {source} {cause}; mark measured points with 1 and the others with 0")
+    return (mask != 0).double().expand(size)
+
+
+def scattered(size: Shape, ratio: float, generator: torch.Generator) -> Tensor:
+    count = math.prod(size)
+    return (torch.randperm(count, generator=generator) < max(1, round(ratio * count))).view(size).double()
+
+
+def kspace_mask(config: KSpaceConfig, ctx: BuildContext) -> Tensor:
+    """The mask that a config describes, with DC where the config says."""
+    if config.mask is not None:
+        mask = read(ctx, config.mask)
+        check_dc(mask, config, f"the mask in {config.mask}")
+        return mask
+    size, ratio = ctx.shape[1:], config.ratio or DEFAULT_RATIO
+    centred = radial(size, ratio) if config.pattern == "radial" else cartesian(size, ratio, ctx.generator())
+    return centred if config.dc == "centre" else torch.fft.ifftshift(centred)
+
+
+def radial(size: Shape, ratio: float) -> Tensor:
+    """Evenly spaced spokes through the centre, as many as it takes to reach the ratio."""
+    rows, columns = ((torch.arange(side) - side // 2).double() for side in size)
+    angle, radius = torch.atan2(rows[:, None], columns), torch.hypot(rows[:, None], columns)
+
+    def spokes(count: int) -> Tensor:
+        nearest = (angle * count / math.pi).round() * math.pi / count
+        half_width = 0.5 * torch.maximum(nearest.cos().abs(), nearest.sin().abs())
+        return (radius * (angle - nearest).sin().abs() <= half_width + 1e-9).double()
+
+    counts = range(1, 4 * max(size))
+    return spokes(1 + bisect.bisect_left(counts, ratio, key=lambda count: float(spokes(count).mean())))
+
+
+def cartesian(size: Shape, ratio: float, generator: torch.Generator) -> Tensor:
+    """Whole columns: a third of them at the centre, the rest drawn with a density that falls outwards."""
+    width = size[1]
+    count = max(1, round(ratio * width))
+    distance = (torch.arange(width) - width // 2).abs().double()
+    density = torch.where(distance <= count // 6, 1e12, 1 / (1 + 8 * distance / width) ** 2)
+    lines = torch.zeros(width, dtype=torch.float64)
+    lines[torch.multinomial(density, count, generator=generator)] = 1
+    return lines.expand(size)
+
+
+def check_dc(density: Tensor, config: KSpaceConfig, what: str) -> None:
+    """Refuse sampling that is far denser around the DC of the other convention."""
+
+    def around(place: str, share: int) -> float:
+        centred = density if place == "centre" else torch.fft.fftshift(density)
+        reaches = [max(2, side // share) for side in density.shape]
+        window = tuple(
+            slice(max(0, n // 2 - r), n // 2 + r + 1) for n, r in zip(density.shape, reaches, strict=True)
+        )
+        return float(centred[window].mean())
+
+    other = "corner" if config.dc == "centre" else "centre"
+    near, near_other = around(config.dc, 128), around(other, 128)
+    wide, wide_other = around(config.dc, 8), around(other, 8)
+    suspect = (near_other >= 0.75 and near_other > 1.6 * near) or wide_other > max(2 * wide, wide + 0.25)
+    if suspect and near < 1 and not config.trust_dc:
+        raise InputError(
+            f"{what} seems to have DC at the {other}: it is far denser there than at the {config.dc}. "
+            f"Set dc: {other}, or trust_dc: true if it really skips the low frequencies"
+        )

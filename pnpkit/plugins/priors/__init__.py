@@ -1,0 +1,143 @@
+"""Configs of the built-in priors."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ...registry import ArrayRef, BuildContext, InputFile, PriorConfig, PriorRef, hookimpl
+
+if TYPE_CHECKING:
+    from ...core.protocols import Prior
+
+
+class DncnnConfig(PriorConfig):
+    """A chain of convolutions with ReLUs between them, and batch norm where the checkpoint has it."""
+
+    type: Literal["dncnn"] = "dncnn"
+    weights: InputFile = Field(description="A state dict: .pth, .pt or .safetensors.")
+    output: Literal["noise", "image"] = Field("noise", description="noise: D(x) = x - net(x). image: net(x).")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .dncnn import load_dncnn
+
+        return load_dncnn(ctx, self.weights, self.output, stated="output" in self.model_fields_set)
+
+
+class TvConfig(PriorConfig):
+    """Isotropic total-variation denoising of each channel, solved to a tolerance."""
+
+    type: Literal["tv"] = "tv"
+    weight: float = Field(0.01, gt=0, description="D(z) minimises |x - z|^2 / 2 + weight TV(x).")
+    tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error aimed for, relative to |z|.")
+    iterations: int | None = Field(None, ge=1, description="In place of tol: a fixed number of inner steps.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .tv import TotalVariation
+
+        return TotalVariation(self.weight, self.tol, self.iterations, math.prod(ctx.shape))
+
+
+class WaveletConfig(PriorConfig):
+    """Soft thresholding of the details in a periodic wavelet basis that is orthogonal at any image size."""
+
+    type: Literal["wavelet"] = "wavelet"
+    threshold: float = Field(0.02, gt=0, description="How far each detail coefficient moves towards zero.")
+    wavelet: str = Field("db4", description="An orthogonal wavelet of PyWavelets: haar, dbN, symN or coifN.")
+    levels: int = Field(3, ge=1, le=16, description="How many times the image is halved.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .wavelet import WaveletShrinkage
+
+        return WaveletShrinkage(self.wavelet, self.levels, self.threshold, math.prod(ctx.shape))
+
+
+class SubspaceConfig(PriorConfig):
+    """The orthogonal projection onto a subspace."""
+
+    type: Literal["subspace"] = "subspace"
+    basis: ArrayRef | None = Field(
+        None, description="Vectors that span it: images, or the columns of a matrix."
+    )
+    frequencies: int | None = Field(
+        None, ge=1, description="In place of basis: the lowest cosines along each axis. Default 8."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("basis", "frequencies")
+        return self
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .linear import Subspace, cosines
+
+        if self.basis is not None:
+            return Subspace(ctx.array(self.basis), ctx.shape)
+        return Subspace(cosines(ctx.shape, self.frequencies or 8), ctx.shape)
+
+
+class LinearConfig(PriorConfig):
+    """A square matrix acting on the image, flattened row by row."""
+
+    type: Literal["linear"] = "linear"
+    matrix: ArrayRef = Field(description="One row and one column for each entry of the image.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .linear import LinearPrior
+
+        return LinearPrior(ctx.array(self.matrix), ctx.shape)
+
+
+class HardThresholdConfig(PriorConfig):
+    """Keeps the k entries of largest magnitude and sets the others to zero."""
+
+    type: Literal["hard_threshold"] = "hard_threshold"
+    k: int | None = Field(None, ge=1, description="How many entries to keep. Default: a tenth.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .sparse import HardThreshold
+
+        entries = math.prod(ctx.shape)
+        return HardThreshold(min(entries, self.k or math.ceil(entries / 10)))
+
+
+class RelaxedConfig(PriorConfig):
+    """(1 - weight) I + weight D, which multiplies the residual by weight."""
+
+    type: Literal["relaxed"] = "relaxed"
+    prior: PriorRef = Field(description="D.")
+    weight: float = Field(0.5, gt=0, le=1, description="The share of D.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .wrappers import Relaxed
+
+        return Relaxed(ctx.prior(self.prior), self.weight)
+
+
+class ScaledConfig(PriorConfig):
+    """D(scale x) / scale: a denoiser for noise sigma then serves noise sigma / scale."""
+
+    type: Literal["scaled"] = "scaled"
+    prior: PriorRef = Field(description="D.")
+    scale: float = Field(gt=0, description="What the input is multiplied by.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .wrappers import Scaled
+
+        return Scaled(ctx.prior(self.prior), self.scale)
+
+
+@hookimpl
+def pnpkit_components() -> list[type[PriorConfig]]:
+    return [
+        DncnnConfig,
+        TvConfig,
+        WaveletConfig,
+        SubspaceConfig,
+        LinearConfig,
+        HardThresholdConfig,
+        RelaxedConfig,
+        ScaledConfig,
+    ]

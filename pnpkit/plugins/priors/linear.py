@@ -1,0 +1,57 @@
+"""Linear priors."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ...core.bounds import Bounds
+from ...core.errors import InputError, times
+from ...core.protocols import Prior
+from ...core.structure import Linear, Projection
+from ...core.subspaces import orthonormal_images
+from ...core.tensors import Constant, Shape
+
+
+def cosines(shape: Shape, count: int) -> Tensor:
+    """The lowest count x count images of the DCT-II, in each channel."""
+    rows, columns = (
+        torch.cos(
+            torch.outer(torch.arange(min(count, n)).double(), torch.arange(n).double() + 0.5) * math.pi / n
+        )
+        for n in shape[1:]
+    )
+    return torch.einsum("ac,ih,jw->aijchw", torch.eye(shape[0]).double(), rows, columns).flatten(0, 2)
+
+
+class Subspace(Prior):
+    per_image = True
+    bounds = Bounds(lipschitz=1, alpha=1, averaged=0.5)
+
+    def __init__(self, vectors: Tensor, shape: Shape) -> None:
+        self.basis = Constant(orthonormal_images(vectors, shape))
+
+    def denoise(self, x: Tensor) -> Tensor:
+        rows = self.basis.like(x).flatten(1)
+        return (x.flatten(1) @ rows.T @ rows).view(x.shape)
+
+    def structure(self) -> Projection:
+        return Projection(self.basis.value)
+
+
+class LinearPrior(Prior):
+    per_image = True
+
+    def __init__(self, matrix: Tensor, shape: Shape) -> None:
+        matrix, entries = torch.atleast_2d(matrix), math.prod(shape)
+        if matrix.shape != (entries, entries) or matrix.is_complex():
+            raise InputError(
+                f"the matrix is {times(matrix.shape)}; {times(shape)} images need a real {entries}x{entries} one"
+            )
+        self.matrix = Constant(matrix)
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return (x.flatten(1) @ self.matrix.like(x).T).view(x.shape)
+
+    def structure(self) -> Linear:
+        return Linear(self.matrix.value)

@@ -1,0 +1,155 @@
+"""The one loop: stopping per image, history, progress and non-finite values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..core.errors import InputError
+from ..core.krylov import poll_interval
+from ..core.problem import Problem
+from ..core.protocols import Blocks, Solver, State
+from ..core.tensors import flat, full_precision, norm, unflat
+from .acceleration import accelerator
+
+Stop = Literal["converged", "max_iter", "diverged"]
+
+BLOW_UP = 100
+"""A run has diverged once one update is this many times larger than both the start and the first update."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One image's run. After divergence, `state` is the last iterate before it."""
+
+    state: State
+    stop: Stop
+    reason: str
+    iterations: int
+    prior_calls: int
+    residual: float
+    history: list[float]
+    """The residual at each point that was evaluated."""
+
+
+@full_precision()
+@torch.no_grad()
+def iterate(
+    problem: Problem,
+    solver: Solver,
+    start: Blocks | None = None,
+    *,
+    tol: float = 1e-5,
+    max_iter: int = 500,
+    acceleration: str = "auto",
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Solution]:
+    """Run each image of the batch to its own stop. `progress` is told the iteration and the images left."""
+    calls: list[None] = []
+    problem = replace(problem, on_prior_call=lambda: calls.append(None))
+    layout = solver.init(problem, problem.fidelity.start() if start is None else start)
+    step, limit = solver.step_size(problem), solver.step_limit(problem)
+    damping = min(1.0, step / solver.auto_step(problem))
+    unsafe = limit is not None and step >= limit
+    advice = f"the step {step:g} is not below {limit:g}; lower it, or use auto" if unsafe else _PRIOR_ADVICE
+    point = _pack(layout, layout)
+    # Extrapolation can settle on a fixed point that the iteration itself runs away from.
+    method = accelerator("none" if acceleration == "auto" and unsafe else acceleration, point)
+    batch = _Batch(point)
+    solutions: dict[int, Solution] = {}
+    calls_after = []
+    for k in range(max_iter + 1):
+        image = _pack(solver.step(problem, _unpack(point, layout)), layout)
+        calls_after.append(len(calls))
+        update = norm(image - point)
+        residual = torch.where(update == 0, 0.0, update / norm(point) / damping)
+        kept, following = method.advance(point, image, update)
+        batch.record(k, point, update, residual, kept, tol)
+        point = following
+        if k % poll_interval(point) and k < max_iter:
+            continue
+        stopped = batch.stopped_at >= 0 if k < max_iter else torch.ones_like(kept)
+        finished = stopped.nonzero()[:, 0].tolist()
+        for row in finished:
+            solutions[batch.images[row]] = batch.solution(row, layout, calls_after, tol, advice)
+        if progress:
+            progress(k, len(point) - len(finished))
+        if len(finished) == len(point):
+            break
+        if finished:
+            running = (~stopped).nonzero()[:, 0]
+            problem, point = problem.select(running), point[running]
+            method.select(running)
+            batch.select(running)
+    return [solutions[image] for image in sorted(solutions)]
+
+
+_PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
+
+
+class _Batch:
+    """Each running image's answer so far. An answer freezes on the device when its image stops."""
+
+    def __init__(self, point: Tensor) -> None:
+        self.images = list(range(len(point)))
+        self.answer = point
+        self.scale = norm(point)
+        self.residual = torch.full_like(self.scale, math.inf)
+        self.stopped_at = torch.full_like(self.scale, -1, dtype=torch.long)
+        self.diverged = torch.zeros_like(self.scale, dtype=torch.bool)
+        self.history = self.scale.new_empty(len(point), 64)
+
+    def record(
+        self, k: int, point: Tensor, update: Tensor, residual: Tensor, kept: Tensor, tol: float
+    ) -> None:
+        if k == 0:
+            self.scale = torch.maximum(self.scale, update)
+        if k == self.history.shape[1]:
+            self.history = self.history.repeat(1, 2)
+        self.history[:, k] = residual
+        counts = kept & (self.stopped_at < 0)
+        sound = update.isfinite() & (update <= BLOW_UP * self.scale)
+        self.answer = torch.where((counts & sound)[:, None], point, self.answer)
+        self.residual = torch.where(counts, residual, self.residual)
+        self.diverged = self.diverged | (counts & ~sound)
+        self.stopped_at = torch.where(counts & (~sound | (residual <= tol)), k, self.stopped_at)
+
+    def select(self, rows: Tensor) -> None:
+        self.images = [self.images[row] for row in rows.tolist()]
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(self, name, value[rows])
+
+    def solution(self, row: int, layout: State, calls_after: list[int], tol: float, advice: str) -> Solution:
+        k, residual = int(self.stopped_at[row]), float(self.residual[row])
+        stop: Stop
+        if k < 0:
+            k, stop = len(calls_after) - 1, "max_iter"
+            reason = f"the residual is {residual:.1e} after {k} iterations, above tol = {tol:g}"
+        elif self.diverged[row]:
+            cause = (
+                f"the updates grew {BLOW_UP}-fold" if math.isfinite(residual) else "NaN or infinity appeared"
+            )
+            stop, reason = "diverged", f"{cause} at iteration {k}; {advice}"
+        else:
+            stop, reason = "converged", f"the residual reached {tol:g}"
+        state = _unpack(self.answer[row : row + 1].clone(), layout)
+        return Solution(state, stop, reason, k, calls_after[k], residual, self.history[row, : k + 1].tolist())
+
+
+def _pack(state: State, layout: State) -> Tensor:
+    """The whole state as one real row per image, so that extrapolation treats every part alike."""
+    if not hasattr(state, "keys") or set(state) != set(layout):
+        raise InputError(f"the solver's step must return a dict with the keys {', '.join(layout)}")
+    rows = [flat(state[name]) for name in layout]
+    return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1)
+
+
+def _unpack(rows: Tensor, layout: State) -> State:
+    sizes = [entry[0].numel() * (1 + entry.is_complex()) for entry in layout.values()]
+    # Copies, since a plugin's step may write into its state.
+    parts = zip(layout.items(), rows.clone().split(sizes, dim=1), strict=True)
+    return {name: unflat(part, like) for (name, like), part in parts}
