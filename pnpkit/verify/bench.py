@@ -1,0 +1,140 @@
+"""A problem in one precision, with the rounding that its components actually show."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..core.problem import Problem, Setup, apply_prior
+from ..core.protocols import Blocks, Operator, Prior, Solver
+from ..core.structure import innermost, spectrum_of
+from ..core.tensors import cast, noise_like, norm
+
+SINGLE, DOUBLE = 4e-6, 1e-12
+"""The relative error allowed to one evaluation of a component, in float32 and in float64."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    problem: Problem
+    solver: Solver
+    start: Blocks
+    truth: Tensor | None
+    operator_rounding: float
+    prior_rounding: float
+
+    @property
+    def operator(self) -> Operator:
+        return self.problem.operator
+
+    @property
+    def prior(self) -> Prior:
+        return self.problem.priors["x"]
+
+    @property
+    def rounding(self) -> float:
+        return max(self.operator_rounding, self.prior_rounding)
+
+    def tensor(self, x: Tensor) -> Tensor:
+        """`x` on this bench's device and in its precision."""
+        return cast(x, self.start["x"].dtype, self.start["x"].device)
+
+    def D(self, x: Tensor) -> Tensor:
+        return apply_prior(self.prior, x)
+
+    def image(self, index: int) -> "Bench":
+        one = slice(index, index + 1)
+        return replace(
+            self,
+            problem=self.problem.select(one),
+            start={name: block[one] for name, block in self.start.items()},
+            truth=None if self.truth is None else self.truth[one],
+        )
+
+
+def working_bench(setup: Setup) -> Bench:
+    if setup.start["x"].real.dtype == torch.float64:
+        return _measured(setup)
+    return Bench(setup.problem, setup.solver, setup.start, setup.truth, SINGLE, SINGLE)
+
+
+def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Bench:
+    """The problem in float64, as far as each component allows."""
+    if working.start["x"].real.dtype == torch.float64:
+        return working
+    try:
+        setup = build(torch.float64)
+    except Exception:  # a component that only knows float32 may fail in any way
+        fidelity = working.problem.fidelity.with_data(cast(working.problem.y, torch.float64))
+        fidelity.operator = _SingleOperator(working.operator)
+        start = {name: cast(block, torch.float64) for name, block in working.start.items()}
+        truth = None if working.truth is None else cast(working.truth, torch.float64)
+        setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth)
+    try:
+        setup.problem.denoise(_small(setup))
+    except Exception:
+        setup = replace(setup, problem=replace(setup.problem, priors={"x": _SinglePrior(working.prior)}))
+    return _measured(setup)
+
+
+def _small(setup: Setup) -> Tensor:
+    x = setup.start["x"][:1]
+    return x[..., :32, :32] if setup.problem.priors["x"].local else x
+
+
+def _measured(setup: Setup) -> Bench:
+    problem, x = setup.problem, setup.start["x"][:1]
+    operator = problem.operator
+    operator_is_double = spectrum_of(operator) or (
+        _is_double(operator.A, x) and _is_double(operator.A_adjoint, problem.y[:1])
+    )
+    prior_is_double = innermost(problem.priors["x"]) or _is_double(problem.denoise, _small(setup))
+    roundings = (DOUBLE if is_double else SINGLE for is_double in (operator_is_double, prior_is_double))
+    return Bench(problem, setup.solver, setup.start, setup.truth, *roundings)
+
+
+def _is_double(function: Callable[[Tensor], Tensor], like: Tensor) -> bool:
+    """Whether a float64 result was also computed in float64.
+
+    Over a step at float32's resolution, a second difference shows nothing but rounding (More and Wild 2011).
+    """
+    size = float(like.abs().max()) or 1.0
+    smooth = 0
+    for seed in range(3):
+        x, step = like + 0.1 * size * noise_like(like, seed), 1e-7 * size * noise_like(like, seed + 3)
+        below, at, above = (function(x + sign * step) for sign in (-1, 0, 1))
+        smooth += bool(norm(below - 2 * at + above) <= DOUBLE * norm(at)) and at.real.dtype == torch.float64
+    return smooth >= 2
+
+
+def _in_single(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return cast(function(cast(x, torch.float32)), torch.float64)
+
+
+class _SinglePrior(Prior):
+    def __init__(self, prior: Prior) -> None:
+        self.prior, self.bounds, self.local, self.per_image = (
+            prior,
+            prior.bounds,
+            prior.local,
+            prior.per_image,
+        )
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return _in_single(self.prior, x)
+
+
+class _SingleOperator(Operator):
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self.sqnorm = operator, operator.sqnorm
+
+    def A(self, x: Tensor) -> Tensor:
+        return _in_single(self.operator.A, x)
+
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        return _in_single(self.operator.A_adjoint, y)
+
+    def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
+        x = self.operator.prox(cast(z, torch.float32), cast(y, torch.float32), gamma)
+        return None if x is None else cast(x, torch.float64)

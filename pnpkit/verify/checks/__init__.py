@@ -1,0 +1,217 @@
+"""Configs of the built-in checks, in the order in which they run by default."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ...registry import ArrayRef, CheckConfig, hookimpl
+from ..verdicts import Check
+
+
+class AdjointConfig(CheckConfig):
+    """<Ax, y> = <x, A'y>."""
+
+    type: Literal["adjoint"] = "adjoint"
+
+    def build(self) -> Check:
+        from .contracts import Adjoint
+
+        return Adjoint()
+
+
+class LinearConfig(CheckConfig):
+    """A and its adjoint are linear."""
+
+    type: Literal["linear"] = "linear"
+
+    def build(self) -> Check:
+        from .contracts import Linear
+
+        return Linear()
+
+
+class ProxConfig(CheckConfig):
+    """The operator's closed-form data prox solves its optimality condition."""
+
+    type: Literal["prox"] = "prox"
+
+    def build(self) -> Check:
+        from .contracts import Prox
+
+        return Prox()
+
+
+class GradientConfig(CheckConfig):
+    """The fidelity's gradient agrees with finite differences of its value."""
+
+    type: Literal["gradient"] = "gradient"
+
+    def build(self) -> Check:
+        from .contracts import Gradient
+
+        return Gradient()
+
+
+class RepeatableConfig(CheckConfig):
+    """The prior and the operator keep no state, leave their input alone and do not mix the batch."""
+
+    type: Literal["repeatable"] = "repeatable"
+
+    def build(self) -> Check:
+        from .repeatable import Repeatable
+
+        return Repeatable()
+
+
+class OperatorNormConfig(CheckConfig):
+    """lambda, the largest eigenvalue of A'A, is at most what the operator declares."""
+
+    type: Literal["operator_norm"] = "operator_norm"
+
+    def build(self) -> Check:
+        from .operator_norm import OperatorNorm
+
+        return OperatorNorm()
+
+
+class StepSizeConfig(CheckConfig):
+    """The solver's step is inside its safe range."""
+
+    type: Literal["step_size"] = "step_size"
+
+    def build(self) -> Check:
+        from .operator_norm import StepSize
+
+        return StepSize()
+
+
+class ResidualLipschitzConfig(CheckConfig):
+    """alpha, the Lipschitz constant of the residual R = I - D."""
+
+    type: Literal["residual_lipschitz"] = "residual_lipschitz"
+    max: float | None = Field(None, ge=0, description="The claim: alpha is at most this.")
+
+    def build(self) -> Check:
+        from .lipschitz import ResidualLipschitz
+
+        return ResidualLipschitz(self.max)
+
+
+class NonexpansiveConfig(CheckConfig):
+    """The Lipschitz constant of D. Naming the check claims that it is at most 1."""
+
+    type: Literal["nonexpansive"] = "nonexpansive"
+    averaged: float | None = Field(
+        None, gt=0, le=1, description="Also claim that D is averaged, with this theta."
+    )
+    firmly: bool = Field(
+        False, description="Also claim that D is firmly nonexpansive, which is averaged: 0.5."
+    )
+
+    def build(self) -> Check:
+        from .lipschitz import Nonexpansive
+
+        return Nonexpansive(min(self.averaged or 1, 0.5) if self.firmly else self.averaged)
+
+
+class BoundedResidualConfig(CheckConfig):
+    """delta, the largest |R(x)| over all inputs."""
+
+    type: Literal["bounded_residual"] = "bounded_residual"
+    max: float | None = Field(None, ge=0, description="The claim: delta is at most this.")
+
+    def build(self) -> Check:
+        from .bounded_residual import BoundedResidual
+
+        return BoundedResidual(self.max)
+
+
+class SRecConfig(CheckConfig):
+    """mu, the least |A(x - w)|^2 / |x - w|^2 on a named set."""
+
+    type: Literal["s_rec"] = "s_rec"
+    min: float | None = Field(None, gt=0, description="The claim: mu is at least this.")
+    domain: Literal["denoised", "trajectory", "subspace"] = Field(
+        "denoised",
+        description="Denoised data, the solver's iterates, or the set that the prior projects onto.",
+    )
+    basis: ArrayRef | None = Field(
+        None, description="For domain: subspace, vectors that span another subspace."
+    )
+
+    @model_validator(mode="after")
+    def _basis_needs_its_domain(self) -> Self:
+        if self.basis is not None and self.domain != "subspace":
+            raise ValueError("basis describes a subspace; add domain: subspace")
+        return self
+
+    def build(self) -> Check:
+        from .s_rec import SRec
+
+        return SRec(self.min, self.domain, self.basis)
+
+
+class SRecRangeConfig(CheckConfig):
+    """mu on all of Im(D), as the papers assume it."""
+
+    type: Literal["s_rec_range"] = "s_rec_range"
+    min: float | None = Field(None, gt=0, description="The claim: mu is at least this.")
+
+    def build(self) -> Check:
+        from .s_rec import SRecRange
+
+        return SRecRange(self.min)
+
+
+class ContractionConfig(CheckConfig):
+    """How much one step shrinks the distance between iterates. Naming the check claims that it does."""
+
+    type: Literal["contraction"] = "contraction"
+
+    def build(self) -> Check:
+        from .contraction import Contraction
+
+        return Contraction()
+
+
+class FixedPointsConfig(CheckConfig):
+    """Fix(T) = Zer(G) where its premises hold; else the exact link and the gap between PnP and RED."""
+
+    type: Literal["fixed_points"] = "fixed_points"
+
+    def build(self) -> Check:
+        from .fixed_points import FixedPoints
+
+        return FixedPoints()
+
+
+class ErrorBoundConfig(CheckConfig):
+    """The corrected error bounds hold on the solver's iterates."""
+
+    type: Literal["error_bound"] = "error_bound"
+
+    def build(self) -> Check:
+        from .error_bound import ErrorBound
+
+        return ErrorBound()
+
+
+@hookimpl
+def pnpkit_components() -> list[type[CheckConfig]]:
+    return [
+        AdjointConfig,
+        LinearConfig,
+        ProxConfig,
+        GradientConfig,
+        RepeatableConfig,
+        OperatorNormConfig,
+        StepSizeConfig,
+        ResidualLipschitzConfig,
+        NonexpansiveConfig,
+        BoundedResidualConfig,
+        SRecConfig,
+        SRecRangeConfig,
+        ContractionConfig,
+        FixedPointsConfig,
+        ErrorBoundConfig,
+    ]

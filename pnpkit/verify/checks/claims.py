@@ -1,0 +1,34 @@
+"""The one rule that turns an interval and a claimed limit into a verdict."""
+
+from ...registry.components import Verdict
+from ..verdicts import Interval, digits
+
+
+def at_most(interval: Interval, tolerance: float) -> Verdict:
+    if interval.limit is None:
+        return "measured"
+    if interval.lower is not None and interval.lower > interval.limit * (1 + tolerance):
+        return "failed"
+    return "certified" if interval.upper is not None and interval.upper <= interval.limit else "passed"
+
+
+def at_least(interval: Interval, tolerance: float) -> Verdict:
+    if interval.limit is None:
+        return "measured"
+    if interval.upper is not None and interval.upper < interval.limit * (1 - tolerance):
+        return "failed"
+    return "certified" if interval.lower is not None and interval.lower >= interval.limit else "passed"
+
+
+def sentence(name: str, interval: Interval, verdict: Verdict, relation: str, search: str) -> str:
+    """`alpha in [0.969, 0.993]: proved ≤ 1`."""
+    claim = f"{relation} {digits(interval.limit)}"
+    return f"{name} {interval}" + {
+        "certified": f": proved {claim}",
+        "passed": f": nothing found against {claim} ({search})",
+        "failed": f", so not {claim}",
+    }.get(verdict, "")
+
+
+def tightest(*limits: float | None) -> float | None:
+    return min((limit for limit in limits if limit is not None), default=None)

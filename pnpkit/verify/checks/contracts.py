@@ -1,0 +1,198 @@
+"""Identities that an operator or a fidelity must satisfy. Each has a relative defect that should be 0."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+
+import torch
+from torch import Tensor
+
+from ...core.structure import is_ours
+from ...core.tensors import dot, noise_like
+from ..bench import Bench
+from ..search.draws import explore, shrink
+from ..strategies import Probe, Scene
+from ..study import Study
+from ..theory.steps import size
+from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness
+
+Arrays = Mapping[str, Tensor]
+
+
+def relative(error: float, scale: float) -> float:
+    """NaN counts as an infinite defect."""
+    if not math.isfinite(error):
+        return math.inf
+    return error / scale if scale > 0 else math.inf if error else 0.0
+
+
+class Contract(Check):
+    every_size = True
+    examples = 32
+    claim: str
+    breach: str
+
+    @abstractmethod
+    def arrays(self, study: Study, probe: Probe) -> Arrays: ...
+
+    @abstractmethod
+    def defect(self, bench: Bench, arrays: Arrays) -> float: ...
+
+    def scene(self, study: Study) -> Scene:
+        return study.scene
+
+    def tolerance(self, study: Study) -> float:
+        return study.operator_tolerance
+
+    def sharpened(self, study: Study) -> Iterable[Arrays]:
+        """Inputs aimed at a defect by other means than drawing."""
+        return ()
+
+    def run(self, study: Study) -> Outcome:
+        def score(probe: Probe) -> float:
+            return self.defect(study.working, self.arrays(study, probe))
+
+        def confirmed(arrays: Arrays) -> tuple[float, Arrays]:
+            exact = {name: study.precise.tensor(array) for name, array in arrays.items()}
+            return self.defect(study.precise, exact), exact
+
+        strategy, tolerance = self.scene(study).probes(), self.tolerance(study)
+        draws = explore(strategy, score, study.effort(self.examples), study.seed)
+        candidates = [*(self.arrays(study, probe) for _, probe in draws[:2]), *self.sharpened(study)]
+        worst, arrays = max(map(confirmed, candidates), key=lambda found: found[0])
+        if worst <= tolerance:
+            summary = (
+                f"{self.claim} in {len(draws)} draws, to a relative {worst:.0e} (allowed: {tolerance:.0e})"
+            )
+            return Outcome("passed", summary, details={"defect": worst})
+        notes = {}
+        simple = shrink(strategy, draws, score, max(tolerance, 10 * study.working.rounding), study.seed)
+        if simple and (shrunk := confirmed(self.arrays(study, simple)))[0] > tolerance:
+            arrays = {**arrays, **{f"shrunk_{name}": array for name, array in shrunk[1].items()}}
+            notes["shrunk"] = asdict(simple)
+        witness = Witness({name: array[0] for name, array in arrays.items()}, notes)
+        summary = f"{self.breach}: off by a relative {worst:.2g} (allowed: {tolerance:.0e})"
+        return Outcome("failed", summary, witness=witness, details={"defect": worst})
+
+    def replay(self, study: Study, witness: Witness) -> Reading:
+        arrays = {name: study.precise.tensor(array)[None] for name, array in witness.arrays.items()}
+        defect, tolerance = self.defect(study.precise, arrays), self.tolerance(study)
+        return Reading("the relative defect", defect, tolerance, defect > tolerance)
+
+
+def _measurement_noise(study: Study, seed: int) -> Tensor:
+    bench = study.working
+    return study.scene.range * math.sqrt(bench.problem.smoothness()) * noise_like(bench.problem.y[:1], seed)
+
+
+class Adjoint(Contract):
+    claim = "<Ax, y> = <x, A'y>"
+    breach = "A_adjoint is not the adjoint of A"
+
+    def arrays(self, study: Study, probe: Probe) -> Arrays:
+        # Independent x and y are nearly orthogonal, which hides most faults; aligned ones do not.
+        operator, x = study.working.operator, study.scene.perturbation(probe)
+        y = operator.A(x.clone()) if probe.seed % 3 == 0 else _measurement_noise(study, probe.seed)
+        return {"x": operator.A_adjoint(y.clone()) if probe.seed % 3 == 1 else x, "y": y}
+
+    def defect(self, bench: Bench, arrays: Arrays) -> float:
+        x, y = arrays["x"], arrays["y"]
+        forward, backward = bench.operator.A(x.clone()), bench.operator.A_adjoint(y.clone())
+        if backward.is_complex() and not x.is_complex():
+            backward = backward.real
+        scale = max(size(forward) * size(y), size(x) * size(backward))
+        scale = max(scale, math.sqrt(bench.problem.smoothness()) * size(x) * size(y))
+        return relative(abs(float(dot(forward, y) - dot(x, backward))), scale)
+
+    def sharpened(self, study: Study) -> Iterable[Arrays]:
+        """x = the difference from autograd's adjoint, where A is differentiable; and that x's own image."""
+        bench = study.precise
+        y = bench.tensor(_measurement_noise(study, study.seed))
+        yield {"x": bench.operator.A_adjoint(y.clone()), "y": y}
+        try:
+            with torch.enable_grad():
+                x = torch.zeros_like(bench.start["x"][:1], requires_grad=True)
+                (expected,) = torch.autograd.grad(bench.operator.A(x.clone()), x, y)
+        except RuntimeError:
+            return
+        difference = bench.operator.A_adjoint(y.clone()) - expected
+        yield {"x": difference, "y": y}
+        yield {"x": difference, "y": bench.operator.A(difference.clone())}
+
+
+class Linear(Contract):
+    claim = "A and A' are linear"
+    breach = "the operator is not linear"
+
+    def arrays(self, study: Study, probe: Probe) -> Arrays:
+        magnitude = 10.0 ** (probe.seed % 5 - 1)
+        return {"x": study.scene.point(probe), "z": magnitude * study.scene.perturbation(probe)}
+
+    def defect(self, bench: Bench, arrays: Arrays) -> float:
+        operator, gain = bench.operator, math.sqrt(bench.problem.smoothness())
+        x, z = arrays["x"], arrays["z"]
+        defects = []
+        for apply in (operator.A, operator.A_adjoint):
+            at_x, at_z = apply(x.clone()), apply(z.clone())
+            error = size(apply(z - 1.5 * x) - at_z + 1.5 * at_x)
+            defects.append(relative(error, gain * (size(x) + size(z)) + size(at_x) + size(at_z)))
+            x, z = at_x, at_z
+        return max(defects)
+
+
+class Prox(Contract):
+    claim = "prox solves x - z + gamma A'(Ax - y) = 0"
+    breach = "prox does not minimise |x - z|^2 + gamma |Ax - y|^2"
+
+    def run(self, study: Study) -> Outcome:
+        bench = study.working.image(0)
+        if bench.operator.prox(bench.start["x"].clone(), bench.problem.y.clone(), 1.0) is None:
+            raise NotApplicable("the operator has no closed-form prox, so conjugate gradients stand in")
+        return super().run(study)
+
+    def arrays(self, study: Study, probe: Probe) -> Arrays:
+        bench, z = study.working, study.scene.pair(probe)[1]
+        y = bench.operator.A(study.scene.point(replace(probe, image=probe.image + 1, noise=0)))
+        y = y + probe.noise / 255 * bench.operator.measured(_measurement_noise(study, probe.seed))
+        gamma = 10.0 ** (probe.seed % 4 - 1) / bench.problem.smoothness()
+        return {"z": z, "y": y, "gamma": torch.tensor([gamma], dtype=torch.float64)}
+
+    def defect(self, bench: Bench, arrays: Arrays) -> float:
+        z, y, gamma, lam = arrays["z"], arrays["y"], float(arrays["gamma"]), bench.problem.smoothness()
+        x = bench.operator.prox(z.clone(), y.clone(), gamma)
+        assert x is not None
+        error = size(x - z + gamma * bench.operator.A_adjoint(bench.operator.A(x.clone()) - y))
+        return relative(error, (1 + gamma * lam) * (size(x) + size(z)) + gamma * math.sqrt(lam) * size(y))
+
+
+class Gradient(Contract):
+    claim = "the fidelity's gradient matches finite differences"
+    breach = "the fidelity's gradient is not that of its value"
+    examples = 16
+
+    def tolerance(self, study: Study) -> float:
+        fidelity = study.working.problem.fidelity
+        exact = is_ours(fidelity) and fidelity.least_squares  # else the differences have a truncation error
+        return max(study.operator_tolerance, 1e-9 if exact else 1e-5)
+
+    def arrays(self, study: Study, probe: Probe) -> Arrays:
+        x = study.scene.point(probe)
+        gradient = study.working.image(0).problem.grad(x)
+        return {"x": x, "direction": gradient if probe.seed % 2 == 0 else study.scene.perturbation(probe)}
+
+    def defect(self, bench: Bench, arrays: Arrays) -> float:
+        problem, x, direction = bench.image(0).problem, arrays["x"], arrays["direction"]
+        if size(direction) == 0:
+            return 0.0
+        gradient, reach = problem.grad(x), size(x) + size(bench.start["x"][:1]) or 1.0
+        direction = direction / size(direction)
+        slope, scale = float(dot(gradient, direction)), size(gradient) + problem.smoothness() * reach
+        defects = []
+        for length in (reach * 10.0**-power for power in range(8)):
+            above, below = (
+                float(problem.fidelity.value({"x": x + s * direction})) for s in (length, -length)
+            )
+            if bench.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:
+                defects.append(relative(abs((above - below) / (2 * length) - slope), scale))
+        return min(defects)

@@ -1,0 +1,79 @@
+"""Lipschitz constants of the prior: a searched pair from below, a certificate from above."""
+
+from dataclasses import asdict, replace
+from fractions import Fraction
+
+from ..bench import DOUBLE
+from ..certificates.priors import proved_lipschitz
+from ..search.lipschitz import search_lipschitz, shrunk_example
+from ..search.pairs import Stretch
+from ..study import Study
+from ..verdicts import SEVERITY, Check, Interval, Outcome, Reading, Witness
+from .claims import at_most, sentence, tightest
+
+
+def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limit: float | None) -> Outcome:
+    """Judge the claim that D - shift I is `limit`-Lipschitz."""
+    found = study.shared(search_lipschitz, float(shift))
+    still_open = limit is not None and found.pair.ratio <= limit
+    interval = Interval(
+        found.pair.ratio,
+        proved_lipschitz(study, shift, limit if still_open else None),
+        study.prior_domain,
+        limit,
+    )
+    if interval.upper is not None and found.pair.ratio > interval.upper * (1 + study.prior_tolerance):
+        raise ArithmeticError(
+            f"a pair contradicts the certificate: {label} {interval}; please report this bug"
+        )
+    verdict = at_most(interval, study.prior_tolerance)
+    arrays = {"x": found.pair.x[0], "z": found.pair.z[0]}
+    notes: dict[str, object] = {"shift": float(shift), "limit": limit, "ratio": found.pair.ratio}
+    if verdict == "failed" and limit is not None and (shrunk := shrunk_example(study, float(shift), limit)):
+        arrays |= {"shrunk_x": shrunk[1].x[0], "shrunk_z": shrunk[1].z[0]}
+        notes["shrunk"] = asdict(shrunk[0])
+    summary = sentence(label, interval, verdict, "≤", found.stages)
+    if study.precise.prior_rounding != DOUBLE:
+        summary += "; the prior computes in float32, and the bound allows for that"
+    details = {"best_draw": found.draws[0][0]}
+    return Outcome(verdict, summary, {name: interval}, witness=Witness(arrays, notes), details=details)
+
+
+class PairCheck(Check):
+    def replay(self, study: Study, witness: Witness) -> Reading:
+        shift, limit = witness.notes["shift"], witness.notes["limit"]
+        ratio = Stretch(study.precise, shift).pair(witness.arrays["x"][None], witness.arrays["z"][None]).ratio
+        of = {0: "D", 1: "R"}.get(shift, f"D - {shift:g} I")
+        return Reading(
+            f"the ratio of {of}",
+            ratio,
+            limit,
+            limit is not None and ratio > limit * (1 + study.prior_tolerance),
+        )
+
+
+class ResidualLipschitz(PairCheck):
+    def __init__(self, limit: float | None) -> None:
+        self.limit = limit
+
+    def run(self, study: Study) -> Outcome:
+        limit = tightest(self.limit, study.working.prior.bounds.alpha)
+        return lipschitz_outcome(study, "alpha", "alpha", Fraction(1), limit)
+
+
+class Nonexpansive(PairCheck):
+    def __init__(self, theta: float | None) -> None:
+        self.theta = theta
+
+    def run(self, study: Study) -> Outcome:
+        declared = study.working.prior.bounds
+        theta = tightest(self.theta, declared.averaged)
+        limit = tightest(declared.lipschitz, 1.0 if study.named or theta else None)
+        plain = lipschitz_outcome(study, "lipschitz", "Lip(D)", Fraction(0), limit)
+        if theta is None or theta == 1 or plain.verdict == "failed":
+            return plain
+        label = f"for {theta:g}-averaged, Lip(D - {1 - theta:g} I)"
+        averaged = lipschitz_outcome(study, "averaged", label, 1 - Fraction(theta), theta)
+        worse = max(plain, averaged, key=lambda outcome: SEVERITY.index(outcome.verdict))
+        summary = f"{plain.summary}; {averaged.summary}"
+        return replace(worse, summary=summary, constants={**plain.constants, **averaged.constants})

@@ -1,0 +1,73 @@
+"""A component is a function: of its input alone, and of each image of a batch alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ..bench import Bench
+from ..strategies import Probe
+from ..study import Study
+from ..theory.steps import size
+from ..verdicts import Outcome
+from .contracts import Arrays, Contract, relative
+
+
+class Repeatable(Contract):
+    claim = "the prior and the operator repeat their outputs, keep their inputs and do not mix the batch"
+    breach = "a component is not a function of its own input alone"
+    examples = 6
+    every_size = False
+
+    def tolerance(self, study: Study) -> float:
+        return max(study.operator_tolerance, study.prior_tolerance)
+
+    def run(self, study: Study) -> Outcome:
+        outcome = super().run(study)
+        if outcome.witness is None:
+            return outcome
+        arrays = {name: array[None] for name, array in outcome.witness.arrays.items()}
+        faults = [what for what, defect in _defects(study.precise, arrays) if defect > self.tolerance(study)]
+        return (
+            replace(outcome, summary=f"{faults[0]}: {outcome.summary.partition(': ')[2]}")
+            if faults
+            else outcome
+        )
+
+    def arrays(self, study: Study, probe: Probe) -> Arrays:
+        other = replace(probe, background="ramp", noise=50, seed=probe.seed + 1)
+        scene, crops = study.scene, study.prior_scene
+        return {
+            "x": crops.pair(probe)[1],
+            "z": 2 * crops.point(other),
+            "image": scene.pair(probe)[1],
+            "other_image": 2 * scene.point(other),
+        }
+
+    def defect(self, bench: Bench, arrays: Arrays) -> float:
+        return max(defect for _, defect in _defects(bench, arrays))
+
+
+def _defects(bench: Bench, arrays: Arrays) -> Iterator[tuple[str, float]]:
+    operator, images = bench.operator, (arrays["image"], arrays["other_image"])
+    yield from _misbehaviour("the prior", bench.prior, arrays["x"], arrays["z"], 1.0)
+    gain = bench.problem.smoothness() ** 0.5
+    yield from _misbehaviour("A", operator.A, *images, gain)
+    yield from _misbehaviour(
+        "A_adjoint", operator.A_adjoint, *(operator.A(x.clone()) for x in images), gain=gain
+    )
+
+
+def _misbehaviour(
+    name: str, function: Callable[[Tensor], Tensor], x: Tensor, other: Tensor, gain: float
+) -> Iterator[tuple[str, float]]:
+    given = x.clone()
+    first = function(given).clone()
+    yield f"{name} writes into its input", relative(size(given - x), size(x))
+    scale = gain * size(x) + size(first)
+    yield f"{name} changes from one call to the next", relative(size(function(x.clone()) - first), scale)
+    function(other.clone())
+    yield f"{name} remembers earlier inputs", relative(size(function(x.clone()) - first), scale)
+    together = function(torch.cat([other, x]))[1:]
+    yield f"{name} mixes the images of a batch", relative(size(together - first), scale)

@@ -1,0 +1,1 @@
+"""Searches. Each result is an actual example, so it bounds a constant from the optimistic side."""

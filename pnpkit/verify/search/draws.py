@@ -1,0 +1,97 @@
+"""Running hypothesis as an optimiser: seeded, silent, and without stopping at the first violation."""
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.strategies import SearchStrategy
+
+Draw = TypeVar("Draw", bound=Hashable)
+
+
+class _Violation(Exception):
+    pass
+
+
+def explore(
+    strategy: SearchStrategy[Draw], score: Callable[[Draw], float], examples: int, seed: int
+) -> list[tuple[float, Draw]]:
+    """Every draw with its score, best first."""
+    scores: dict[Draw, float] = {}
+    failures: list[Exception] = []
+
+    def visit(draw: Draw) -> None:
+        if failures:
+            return
+        try:
+            if draw not in scores:
+                scores[draw] = score(draw)
+            if math.isnan(scores[draw]):
+                raise FloatingPointError(f"NaN or infinity came back for {draw}")
+        except Exception as error:  # raised outside, or hypothesis would replay and annotate it
+            failures.append(error)
+        else:
+            hypothesis.target(max(-1e300, min(scores[draw], 1e300)))
+
+    _run(strategy, visit, examples, seed, [Phase.generate, Phase.target])
+    if failures:
+        raise failures[0]
+    return sorted(((value, draw) for draw, value in scores.items()), key=lambda scored: -scored[0])
+
+
+def shrink(
+    strategy: SearchStrategy[Draw],
+    scored: list[tuple[float, Draw]],
+    score: Callable[[Draw], float],
+    limit: float,
+    seed: int,
+    evaluations: int = 40,
+) -> Draw | None:
+    """The simplest draw that hypothesis finds with a score above `limit`, after `explore` gave `scored`."""
+    if scored[0][0] <= limit:
+        return None
+    scores = {draw: value for value, draw in scored}
+    simplest = [scored[0][1]]
+
+    def visit(draw: Draw) -> None:
+        if draw not in scores and len(scores) < len(scored) + evaluations:
+            scores[draw] = score(draw)
+        if scores.get(draw, limit) > limit:
+            simplest.append(draw)
+            raise _Violation
+
+    with contextlib.suppress(_Violation):
+        _run(strategy, visit, len(scored), seed, [Phase.generate, Phase.shrink])
+    return simplest[-1]
+
+
+def _run(
+    strategy: SearchStrategy[Draw],
+    visit: Callable[[Draw], None],
+    examples: int,
+    seed: int,
+    phases: list[Phase],
+) -> None:
+    # The default profile is the parent, so that neither a user's profile nor CI=true changes a report.
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=examples,
+        phases=phases,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+
+    @hypothesis.seed(seed)
+    @settings
+    @hypothesis.given(strategy)
+    def test(draw: Draw) -> None:
+        visit(draw)
+
+    test()

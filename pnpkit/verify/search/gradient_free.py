@@ -1,0 +1,66 @@
+"""Searches that only evaluate the prior, for priors whose gradients are missing or wrong."""
+
+import torch
+from torch import Tensor
+
+from ...core.tensors import flat, noise_like, norm, unflat, unit
+from ..strategies import Probe
+from ..study import Study
+from .pairs import Pair, Stretch, best
+
+
+def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: int) -> Tensor:
+    """The most stretched direction in a Krylov space of finite differences at x."""
+    at_x = stretch(x)
+    basis, images, v = flat(x)[:0], [], flat(unit(start))
+    for step in range(min(steps, v.shape[1])):
+        basis = torch.cat([basis, v])
+        images.append(flat(stretch(x + length * unflat(v, x)) - at_x) / length)
+        for candidate in (images[-1], noise_like(v, step)):
+            v = unit(candidate)
+            for _ in range(2):
+                v = v - v @ basis.T @ basis
+            if norm(v) > 1e-4:  # else the space is used up, and a random direction opens another
+                break
+        v = unit(v)
+    outputs = torch.cat(images).nan_to_num(0, 0, 0)
+    return unflat(torch.linalg.eigh(outputs @ outputs.T).eigenvectors[:, -1:].T @ basis, x)
+
+
+def narrow(stretch: Stretch, pair: Pair) -> Pair:
+    """Halve the region where a pair differs, keeping the more stretched half, down to one pixel."""
+    x, h = stretch.bench.tensor(pair.x), stretch.bench.tensor(pair.z - pair.x)
+    at_x, found = stretch(x), []
+    region = [range(side) for side in x.shape[2:]]
+    while max(map(len, region)) > 1:
+        axis = int(len(region[1]) > len(region[0]))
+        middle, options = len(region[axis]) // 2, []
+        for half in (region[axis][:middle], region[axis][middle:]):
+            rows, columns = (half, region[1]) if axis == 0 else (region[0], half)
+            window = (..., slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+            z = x.clone()
+            z[window] += h[window]
+            options.append((stretch.pair(x, z, at_x), [rows, columns]))
+        winner, region = max(options, key=lambda option: option[0].ratio)
+        found.append(winner)
+    return best(found or [stretch.pair(x, x + h, at_x)])
+
+
+def brightness_sweep(study: Study) -> tuple[Tensor, Tensor]:
+    """One picture at many brightnesses, each followed by a close neighbour; and D of them all."""
+    scene = study.prior_scene
+    base = scene.point(Probe(noise=2))
+    levels = torch.linspace(-0.1, 1.1, study.effort(96, scene.shape)).tolist()
+    nudge = 3e-4 * scene.range * noise_like(base, study.seed).sgn()
+    points = [base - base.mean() + scene.range * level + side * nudge for level in levels for side in (0, 1)]
+    return torch.cat(points), torch.cat([study.working.D(point) for point in points])
+
+
+def sweep_pairs(study: Study, shift: float) -> list[Pair]:
+    """From the sweep: the most stretched neighbours, and those with the most stretched single pixel."""
+    points, denoised = study.shared(brightness_sweep)
+    outputs = denoised - shift * points
+    ratios = Stretch(study.working, shift).ratios(points[:-1], points[1:], outputs[:-1], outputs[1:])
+    peaks = flat((outputs[1::2] - outputs[::2]).abs()).amax(1)
+    chosen = dict.fromkeys([int(ratios.nan_to_num(0).argmax()), 2 * int(peaks.nan_to_num(0).argmax())])
+    return [Pair(float(ratios[k]), points[k : k + 1], points[k + 1 : k + 2]) for k in chosen]

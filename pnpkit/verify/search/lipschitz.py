@@ -1,0 +1,128 @@
+"""The search for a Lipschitz constant: hypothesis, Lanczos on the Jacobian, ascent, and a float64 check."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ...core.structure import Convolutional, innermost
+from ...core.tensors import noise_like, norm, unit
+from ..bench import DOUBLE
+from ..certificates.priors import proved_lipschitz
+from ..strategies import Probe
+from ..study import Study
+from . import gradient_free
+from .draws import explore, shrink
+from .gradients import ascend, jacobian_norm
+from .pairs import Pair, Stretch, best
+
+
+@dataclass(frozen=True)
+class Finding:
+    pair: Pair
+    """The most stretched pair, evaluated on the precise bench."""
+    draws: list[tuple[float, Probe]] = field(repr=False)
+    stages: str
+
+
+def search_lipschitz(study: Study, shift: float) -> Finding:
+    """A lower bound on the Lipschitz constant of D - shift I. Ask through `study.shared`."""
+    study.require_a_function()
+    scene, structure = study.prior_scene, innermost(study.working.prior)
+    search = _Search(study, shift)
+    draws = explore(scene.probes(), search.score, search.effort(48), study.seed)
+    drawn = [search.quick.pair(*scene.pair(probe)) for _, probe in draws[:2]]
+    search.consider(drawn[0])
+    stages = [f"{len(draws)} draws"]
+    if structure is None:
+        drawn += gradient_free.sweep_pairs(study, shift)
+        stages.append("a brightness sweep")
+    # Nearly clean and ramp images are poor random starts, yet often hold the steepest Jacobians.
+    quiet = [scene.point(Probe(background=kind, noise=2, seed=study.seed)) for kind in ("ramp", "picture")]
+    points = [pair.x for pair in drawn] + quiet
+    network = isinstance(structure, Convolutional)
+    ceiling = math.inf if network else proved_lipschitz(study, shift) or math.inf
+    try:
+        search.with_gradients(points, ceiling)
+        stages.append("Lanczos and ascent")
+    except (RuntimeError, TypeError, ValueError, IndexError):  # the many ways of having no gradient
+        pass
+    if structure is None:
+        search.without_gradients(drawn, points)
+        stages.append("finite differences")
+    if not network:
+        for pair in (search.found, *drawn):
+            search.keep(search.exact.bisect(pair, steps=40))
+    if not math.isfinite(search.found.ratio):
+        raise FloatingPointError("the prior returns NaN or infinity in float64")
+    return Finding(search.found, draws, ", ".join(stages))
+
+
+def shrunk_example(study: Study, shift: float, limit: float) -> tuple[Probe, Pair] | None:
+    """A simple pair that is stretched by more than `limit`, if one of hypothesis's own draws was."""
+    search, scene = _Search(study, shift), study.prior_scene
+    probe = shrink(
+        scene.probes(), study.shared(search_lipschitz, shift).draws, search.score, limit, study.seed
+    )
+    if probe is None:
+        return None
+    pair = search.exact.pair(*scene.pair(probe))
+    return (probe, pair) if pair.ratio > limit else None
+
+
+class _Search:
+    def __init__(self, study: Study, shift: float) -> None:
+        self.study, self.scene = study, study.prior_scene
+        self.quick, self.exact = Stretch(study.working, shift), Stretch(study.precise, shift)
+        self.effort: Callable[[int], int] = functools.partial(study.effort, shape=self.scene.shape)
+        self.found = Pair(-math.inf, self.scene.like, self.scene.like)
+        self.size = self.scene.range * math.sqrt(self.scene.like.numel())
+        self.double = study.precise.prior_rounding == DOUBLE
+
+    def score(self, probe: Probe) -> float:
+        return self.quick.pair(*self.scene.pair(probe)).ratio
+
+    def keep(self, confirmed: Pair) -> None:
+        self.found = best([self.found, confirmed])
+
+    def consider(self, pair: Pair) -> None:
+        self.keep(self.exact.pair(pair.x, pair.z))
+
+    def follow(self, x: Tensor, direction: Tensor) -> None:
+        shares = (1e-2, 1e-4, -1e-4, 1e-6) if self.double else (1, 0.1, 1e-2, -1e-2, 1e-3, 1e-4)
+        self.keep(self.exact.along(x, unit(direction), [share * self.size for share in shares]))
+
+    def with_gradients(self, points: list[Tensor], ceiling: float) -> None:
+        """Bold steps from the steepest of `points`, and cautious ones from the last."""
+        x = torch.cat(points)
+        values, directions = jacobian_norm(self.quick, x, noise_like(x, self.study.seed), self.effort(24))
+        ranked = values.nan_to_num(0).argsort(descending=True, stable=True).tolist()
+        self.follow(x[ranked[:1]], directions[ranked[:1]])
+        if self.found.ratio >= ceiling * (1 - 1e-6):
+            return
+        for row, pace in ((ranked[0], 0.015), (len(points) - 1, 0.005)):
+            start = Pair(0.0, x[[row]], x[[row]] + 2e-3 * self.size * directions[[row]])
+            pair = ascend(self.quick, start, self.effort(60), pace * self.scene.range)
+            self.consider(pair)
+            middle = (pair.x + pair.z) / 2
+            value, direction = jacobian_norm(self.quick, middle, pair.z - pair.x, self.effort(24))
+            if value > self.found.ratio:
+                self.follow(middle, direction)
+
+    def without_gradients(self, drawn: list[Pair], points: list[Tensor]) -> None:
+        length = self.size * (1e-6 if self.double else 1e-3)
+        entries = self.scene.like.numel()
+        steps = 2 * entries if entries <= 32 else self.effort(20)
+        for point in points[1:]:
+            x = self.exact.bench.tensor(point)
+            self.follow(
+                x, gradient_free.arnoldi(self.exact, x, noise_like(x, self.study.seed), length, steps)
+            )
+        x = drawn[0].x
+        even = Pair(0.0, x, x + 0.01 * self.scene.range * noise_like(x, self.study.seed).sgn())
+        for pair in (even, drawn[-1]):
+            if norm(pair.x - pair.z) > 0:
+                self.keep(gradient_free.narrow(self.exact, pair))

@@ -1,0 +1,90 @@
+"""What a check is, and what it may say."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InputError
+from ..registry.components import Verdict
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .study import Study
+
+
+class NotApplicable(Exception):
+    """A premise of the check does not hold. The message says which."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The constant lies in [lower, upper] on `domain`. An unknown end is None."""
+
+    lower: float | None
+    upper: float | None
+    domain: str
+    limit: float | None = None
+    """The value that a claim compares it with."""
+
+    def __str__(self) -> str:
+        if self.lower is None or self.upper is None:
+            return f"≥ {digits(self.lower)}" if self.upper is None else f"≤ {digits(self.upper)}"
+        lower, upper = digits(self.lower), digits(self.upper)
+        return f"= {lower}" if lower == upper else f"in [{lower}, {upper}]"
+
+
+def digits(value: float | None) -> str:
+    """Four significant digits, and more for a value that would otherwise pass for 1."""
+    if value is None:
+        return "unknown"
+    if 1e-8 < abs(value - 1) < 1e-3:
+        return f"{value:.9g}" if abs(value - 1) < 1e-5 else f"{value:.6g}"
+    return f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Witness:
+    """The inputs behind a finding. `arrays` have no batch dimension, and `notes` are JSON values."""
+
+    arrays: Mapping[str, Tensor]
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A witness, evaluated."""
+
+    what: str
+    value: float
+    limit: float | None
+    violated: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    summary: str
+    constants: Mapping[str, Interval] = field(default_factory=dict)
+    informative: bool = True
+    """False for a bound that holds but promises nothing."""
+    witness: Witness | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values for plots and scripts."""
+
+
+SEVERITY: tuple[Verdict, ...] = ("not_applicable", "certified", "passed", "measured", "error", "failed")
+
+
+class Check(ABC):
+    every_size = False
+    """Whether it is cheap enough to repeat for each image size in the data, keeping the worst outcome."""
+
+    @abstractmethod
+    def run(self, study: Study) -> Outcome: ...
+
+    def replay(self, study: Study, witness: Witness) -> Reading:
+        raise InputError("this check cannot replay its witnesses; read the arrays with numpy.load")
