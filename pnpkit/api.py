@@ -1,0 +1,83 @@
+"""`solve`, `check` and `replay`: the commands of the CLI, from Python."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from torch import Tensor
+
+from .io.output import OutputFolder
+from .plugins.objects import LivePrior
+from .registry import PriorConfig
+from .spec.experiment import Experiment
+from .spec.loading import SpecSource, load
+from .spec.reconstruction import Reconstruction, reconstruct
+
+if TYPE_CHECKING:
+    from .spec.replay import Replay
+    from .verify.report import Report
+
+Device = str | torch.device
+
+
+@dataclass(frozen=True)
+class Result:
+    """The reconstructions, in the order of the inputs."""
+
+    items: list[Reconstruction]
+
+    def __iter__(self) -> Iterator[Reconstruction]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: int) -> Reconstruction:
+        return self.items[position]
+
+
+def solve(
+    spec: SpecSource = None, /, *, device: Device = "auto", out: str | Path | None = None, **parts: Any
+) -> Result:
+    """Reconstruct every input. `spec` and the keywords are those of `load`; `out` also writes the files."""
+    experiment = Experiment(load(spec, **parts), device)
+    done: dict[str, Reconstruction] = {}
+    items = (done.setdefault(item.name, item) for item in reconstruct(experiment))
+    if out is None:
+        list(items)
+    else:
+        from .report.results import write_results
+
+        write_results(experiment, items, OutputFolder(out))
+    return Result([done[entry.name] for entry in experiment.inputs])
+
+
+def check(
+    spec: SpecSource = None, /, *, device: Device = "auto", out: str | Path | None = None, **parts: Any
+) -> "Report":
+    """Run the spec's checks. `spec` and the keywords are those of `load`; `out` also writes the reports."""
+    from .spec.verification import Verification
+
+    if out is None:
+        return Verification(load(spec, **parts), device).run()
+    from .report.verdicts import verify_into
+
+    return verify_into(OutputFolder(out), lambda: Verification(load(spec, **parts), device))
+
+
+def replay(
+    witness: str | Path, spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any
+) -> "Replay":
+    """Evaluate a witness again, with the spec stored in it or with another."""
+    from .spec.replay import replay_witness
+
+    return replay_witness(Path(witness), spec, device, parts)
+
+
+def denoiser(
+    model: Callable[..., Tensor], *, sigma: float | None = None, output: Literal["image", "noise"] = "image"
+) -> PriorConfig:
+    """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise."""
+    return LivePrior(object=model, sigma=sigma, output=output)

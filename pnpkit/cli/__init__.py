@@ -1,0 +1,1 @@
+"""The command line. Each command imports torch only once it needs it."""

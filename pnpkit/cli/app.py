@@ -1,0 +1,67 @@
+"""The `pnpkit` command, and how errors leave it."""
+
+import os
+import sys
+import tempfile
+import traceback
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError, one_line
+from . import catalogue, run, verify
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(run.run)
+app.command()(verify.verify)
+app.command()(verify.replay)
+app.command("list")(catalogue.list_components)
+app.command()(catalogue.describe)
+app.command()(catalogue.validate)
+app.command()(catalogue.schema)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pnpkit {metadata.version('pnpkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Plug-and-play and RED image reconstruction, with checks of the theory behind them."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        # hypothesis would leave a cache in the user's working folder.
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
+            app(arguments, prog_name="pnpkit")
+    except Exception as error:
+        if os.environ.get("PNPKIT_TRACEBACK"):
+            raise
+        print(f"error: {_message(error)}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'the output'}: {error.strerror}; check the path, its permissions and the free space"
+    frames = traceback.extract_tb(error.__traceback__)
+    last = next(
+        (frame for frame in reversed(frames) if "torch" not in Path(frame.filename).parts), frames[-1]
+    )
+    return (
+        f"{last.filename}:{last.lineno}: {one_line(error)}\nSet PNPKIT_TRACEBACK=1 to see how it got there."
+    )

@@ -1,0 +1,46 @@
+"""Tables and progress bars. Users' text is never read as markup."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+PIPED_WIDTH = 120
+
+
+def console() -> Console:
+    screen = Console(markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = PIPED_WIDTH
+    return screen
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], wrapping: int = 1) -> None:
+    """The last `wrapping` columns give way when the terminal is narrow."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for position, header in enumerate(headers):
+        table.add_column(header, overflow="fold", no_wrap=position < len(headers) - wrapping)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(cell) for cell in row))
+    console().print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    screen = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=screen, transient=True, disable=not screen.is_terminal, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task("starting", total=1)
+        yield lambda what, share: bar.update(task, description=what, completed=share)

@@ -1,0 +1,115 @@
+"""Every input goes through a `Reader`, which validates it, reads it once and records its hash."""
+
+import hashlib
+import pickle
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core import formats
+from ..core.errors import InputError, one_line
+from ..registry import ArraySource
+from .arrays import pick, read_array
+
+
+def sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.hashes: dict[str, str] = {}
+        self.seconds = 0.0
+        """Time spent on files, which does not count as solving."""
+        self._arrays: dict[tuple[object, ...], np.ndarray] = {}
+        self._weights: dict[Path, dict[str, Tensor]] = {}
+
+    def array(self, source: ArraySource, keep: bool = True) -> np.ndarray:
+        """Finite numbers, in the type that they were stored in."""
+        if source.file is None:
+            return _checked(pick(_from_values(source.values), source.index, source), source)
+        key = (source.file, source.key, source.index)
+        if key in self._arrays:
+            return self._arrays[key]
+        with self._reading(source.file):
+            array = _checked(read_array(source.file, source.key, source.index), source)
+            if formats.extension(source.file) == ".hdr" and source.file.with_suffix(".cfl").exists():
+                self.record(source.file.with_suffix(".cfl"))
+        if keep:
+            self._arrays[key] = array
+        return array
+
+    def weights(self, file: Path) -> dict[str, Tensor]:
+        if file not in self._weights:
+            with self._reading(file):
+                self._weights[file] = _state_dict(file)
+        return self._weights[file]
+
+    def record(self, file: Path) -> None:
+        self.hashes[str(file)] = sha256(file)
+
+    @contextmanager
+    def _reading(self, file: Path) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            if file.stat().st_size == 0:
+                raise InputError(f"{file} is empty; save or copy it again")
+            self.record(file)
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # each format's library has its own exceptions for a damaged file
+            raise InputError(
+                f"{file} cannot be read ({one_line(error)}); it may be cut short, or not what its name says"
+            ) from error
+        self.seconds += time.perf_counter() - began
+
+
+def _from_values(values: object) -> np.ndarray:
+    if isinstance(values, Tensor):
+        return values.detach().cpu().resolve_conj().numpy()
+    try:
+        return values if isinstance(values, np.ndarray) else np.array(values, dtype=np.float64)
+    except (ValueError, TypeError):
+        raise InputError("the values are not an array; give numbers, in rows of equal length") from None
+
+
+def _checked(array: np.ndarray, source: ArraySource) -> np.ndarray:
+    if array.dtype.kind not in "biufc" or array.size == 0:
+        raise InputError(f"{source} holds no numbers; give a numeric array that is not empty")
+    if bad := int((~np.isfinite(array)).sum()):
+        raise InputError(f"{source} holds NaN or infinity in {bad} of {array.size} entries; replace them")
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C", ndmin=1)
+
+
+def _state_dict(file: Path) -> dict[str, Tensor]:
+    if file.suffix.lower() == ".safetensors":
+        from safetensors.torch import load_file
+
+        loaded: object = load_file(file)
+    else:
+        try:
+            loaded = torch.load(file, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise InputError(
+                f"{file} is not a plain state dict: it holds pickled code, which pnpkit does not run, or is "
+                "no checkpoint at all. Save it with torch.save(model.state_dict(), ...)"
+            ) from None
+    for key in ("state_dict", "model_state_dict", "model", "params", "net"):
+        if isinstance(loaded, Mapping) and isinstance(loaded.get(key), Mapping):
+            loaded = loaded[key]
+    tensors = (
+        {str(k): v for k, v in loaded.items() if isinstance(v, Tensor)} if isinstance(loaded, Mapping) else {}
+    )
+    if not tensors:
+        raise InputError(f"{file} holds no named tensors; save it with torch.save(model.state_dict(), ...)")
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise InputError(f'{file} holds NaN or infinity in "{name}"; use a checkpoint from before that')
+    return tensors

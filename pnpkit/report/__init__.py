@@ -1,0 +1,1 @@
+"""Results as files: figures, JSON, HTML, JUnit XML and Markdown."""

@@ -1,0 +1,57 @@
+"""The figure of one reconstruction: truth, start, result, error and convergence."""
+
+import io
+import warnings
+
+import numpy as np
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from ..io.pictures import displayable
+from ..spec.metrics import value_range
+from ..spec.reconstruction import Reconstruction
+
+
+def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
+    limits = (0.0, item.scale) if item.truth is None else value_range(item.truth.numpy())
+    if item.truth is None and item.scale != 1 and item.image is not None:
+        limits = (0.0, float(item.image.abs().max()))
+    return displayable(image.cpu().numpy(), limits)
+
+
+def reconstruction_figure(item: Reconstruction) -> bytes:
+    def scored(title: str, psnr: float | None) -> str:
+        return title if psnr is None else f"{title}, {psnr:.2f} dB"
+
+    candidates = [
+        ("truth", item.truth),
+        (scored("start", item.start_psnr), item.start),
+        (scored("result", item.psnr), item.image),
+    ]
+    pictures = [(title, shown(item, image)) for title, image in candidates if image is not None]
+    if item.truth is not None and item.image is not None:
+        error = np.abs(pictures[2][1] - pictures[0][1])
+        pictures.append((f"|error|, white = {error.max():.2g}", error / (error.max() or 1)))
+    panels = len(pictures) + 1
+    figure = Figure(figsize=(3 * panels + 0.6, 3.6), dpi=100)
+    figure.suptitle(item.name, parse_math=False)
+    width = 3 / figure.get_figwidth()
+    for position, (title, picture) in enumerate(pictures):
+        axes = figure.add_axes((position * width + 0.004, 0.04, width - 0.008, 0.78))
+        axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
+        axes.set_title(title, fontsize=10)
+        axes.set_axis_off()
+    axes = figure.add_axes((1 - width + 0.01, 0.14, width - 0.025, 0.68))
+    with np.errstate(divide="ignore"):
+        axes.plot(np.log10(item.history), linewidth=1)
+    axes.set(xlabel="iteration", ylabel="log10 residual")
+    axes.set_title(f"{item.stop} after {item.iterations} iterations", fontsize=10)
+    return render(figure, "png")
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(buffer, format=kind)
+    return buffer.getvalue()

@@ -1,0 +1,114 @@
+"""The report as one HTML page that needs no other file."""
+
+import base64
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ..io.pictures import displayable, png_bytes
+from ..verify import Interval
+from ..verify.report import CheckResult, Report
+from ..verify.verdicts import digits
+from . import charts
+
+
+def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pnpkit.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["digits"] = digits
+    searched = [
+        check.constants["mu"].upper
+        for check in report.checks
+        if check.type == "s_rec_range" and "mu" in check.constants
+    ]
+    sections = [
+        {
+            "check": check,
+            "bars": {name: _bar(interval) for name, interval in check.constants.items()},
+            "charts": _charts(check, searched[0] if searched else None),
+            "pictures": _pictures(check),
+            "witness": witness_files.get(index),
+        }
+        for index, check in enumerate(report.checks)
+    ]
+    provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
+    return environment.get_template("report.html.jinja").render(
+        report=report, sections=sections, provenance=provenance
+    )
+
+
+def _embedded(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _bar(interval: Interval) -> dict[str, float | None]:
+    """Positions from 0 to 100. An unknown end runs to the edge."""
+    values = [
+        v for v in (interval.lower, interval.upper, interval.limit) if v is not None and math.isfinite(v)
+    ]
+    positive = [value for value in values if value > 0]
+    logarithmic = bool(positive) and max(positive) > 100 * min(positive)
+
+    def coordinate(value: float) -> float:
+        return math.log10(max(value, min(positive) / 100)) if logarithmic else value
+
+    low, high = min(map(coordinate, values), default=0.0), max(map(coordinate, values), default=0.0)
+
+    def position(value: float | None) -> float | None:
+        if value is None or not math.isfinite(value):
+            return None
+        return (
+            50.0
+            if high - low <= 1e-8 * abs(high)
+            else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
+        )
+
+    return {
+        "lower": position(interval.lower),
+        "upper": position(interval.upper),
+        "limit": position(interval.limit),
+    }
+
+
+def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, str]]:
+    found = []
+    if check.details.get("samples"):
+        limit = check.constants["mu"].limit if "mu" in check.constants else None
+        found.append(
+            (
+                "Histogram of mu over sampled pairs",
+                charts.histogram(check.details["samples"], searched_mu, limit),
+            )
+        )
+    if "curves" in check.details:
+        found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
+    return [(title, _embedded(chart, "png")) for title, chart in found]
+
+
+def _pictures(check: CheckResult) -> list[dict[str, Any]]:
+    if check.witness is None:
+        return []
+    arrays = {
+        name: array.detach().cpu().resolve_conj().numpy() for name, array in check.witness.arrays.items()
+    }
+    for prefix in ("", "shrunk_"):
+        if f"{prefix}x" in arrays and f"{prefix}z" in arrays:
+            arrays[f"{prefix}z - {prefix}x"] = arrays.pop(f"{prefix}z") - arrays[f"{prefix}x"]
+    pictures = []
+    for name, array in sorted(arrays.items(), key=lambda entry: entry[0].startswith("shrunk")):
+        if array.ndim == 3 and np.isfinite(array).all():
+            values = np.abs(array) if np.iscomplexobj(array) else array
+            low, high = float(values.min()), float(values.max())
+            stride = -(-max(array.shape) // 512)
+            picture = png_bytes(displayable(values[:, ::stride, ::stride], (low, high)))
+            pictures.append({"name": name, "source": _embedded(picture, "png"), "low": low, "high": high})
+    return pictures

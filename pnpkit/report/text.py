@@ -1,0 +1,53 @@
+"""Reports for CI: JUnit XML, and Markdown for a job summary."""
+
+import re
+from xml.etree import ElementTree
+
+from ..verify.report import Report
+
+
+def junit_xml(report: Report) -> bytes:
+    suite = ElementTree.Element("testsuite", name="pnpkit", tests=str(len(report.checks)))
+    for check in report.checks:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="pnpkit", name=check.type, time=f"{check.seconds:.3f}"
+        )
+        message = _printable(f"{check.headline}: {check.summary}")
+        if check.succeeded:
+            ElementTree.SubElement(case, "system-out").text = message
+        else:
+            kind = "skipped" if check.harmless else "error" if check.verdict == "error" else "failure"
+            ElementTree.SubElement(case, kind, message=message).text = message
+    for attribute, kind in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{kind}"))))
+    suite.set("time", f"{sum(check.seconds for check in report.checks):.3f}")
+    suites = ElementTree.Element("testsuites")
+    suites.append(suite)
+    ElementTree.indent(suites)
+    return ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)
+
+
+def markdown(report: Report) -> str:
+    lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", ""]
+    for guarantee in report.guarantees:
+        basis = f" ({guarantee.basis})" if guarantee.basis else ""
+        lines.append(f"- **{guarantee.result}**{basis}: {_escaped(guarantee.summary)}")
+    lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]
+    for check in report.checks:
+        verdict = (
+            _escaped(check.headline)
+            if check.succeeded or check.harmless
+            else f"**{_escaped(check.headline)}**"
+        )
+        lines.append(f"| {_escaped(check.type)} | {verdict} | {_escaped(check.summary)} |")
+    return "\n".join([*lines, "", _escaped(report.scope), ""])
+
+
+def _printable(text: str) -> str:
+    """XML has no way to write control characters."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _escaped(text: str) -> str:
+    text = _printable(text).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*\[\]|~$]|\b_|_\b", lambda found: "\\" + found[0], text)

@@ -1,0 +1,53 @@
+"""What `verify` leaves in its folder."""
+
+from collections.abc import Callable
+
+from ..io.output import OutputFolder
+from ..io.witnesses import witness_bytes
+from ..spec.verification import Verification
+from ..verify.report import Report
+from .html import html_page
+from .text import junit_xml, markdown
+
+FILES = ("report.json", "report.html", "report.md", "junit.xml")
+WITNESSES = "witnesses/"
+
+
+def verify_into(
+    folder: OutputFolder,
+    prepare: Callable[[], Verification],
+    progress: Callable[[str, float], None] | None = None,
+) -> Report:
+    # First of all, so that a run which stops early cannot leave an earlier verdict standing.
+    folder.retire(*FILES)
+    verification = prepare()
+    names = [
+        f"{WITNESSES}{index + 1:02}-{''.join(c if c.isalnum() else '_' for c in config.type)}.npz"
+        for index, config in enumerate(verification.configs)
+    ]
+    folder.reserve([*FILES, *names], verification.experiment.reader.hashes)
+    report = verification.run(progress)
+    folder.retire(WITNESSES)
+    (folder.path / WITNESSES).mkdir(exist_ok=True)
+    written = {}
+    for index, check in enumerate(report.checks):
+        if check.witness:
+            about = {
+                "check": check.config.model_dump(mode="json", by_alias=True),
+                "verdict": check.verdict,
+                "summary": check.summary,
+                "shape": check.shape,
+                "notes": dict(check.witness.notes),
+                **report.provenance,
+            }
+            arrays = {
+                name: array.detach().cpu().resolve_conj().numpy()
+                for name, array in check.witness.arrays.items()
+            }
+            folder.write(names[index], witness_bytes(arrays, about))
+            written[index] = names[index]
+    folder.write("junit.xml", junit_xml(report))
+    folder.write("report.md", markdown(report))
+    folder.write("report.html", html_page(report, written))
+    folder.write_json("report.json", report.as_dict(written))
+    return report

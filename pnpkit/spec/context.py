@@ -1,0 +1,63 @@
+"""What components are built with."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..core.errors import InputError
+from ..core.protocols import Operator, Prior
+from ..core.tensors import Shape
+from ..io.reader import Reader
+from ..plugins.adapters import as_operator, as_prior
+from ..plugins.complex_images import ComplexOperator, ComplexPrior
+from ..registry import ArraySource, OperatorConfig, PriorConfig
+
+
+@dataclass(frozen=True)
+class Context:
+    """The `BuildContext` of one image shape, precision and device."""
+
+    shape: Shape
+    dtype: torch.dtype
+    device: torch.device
+    seed: int
+    reader: Reader
+    complex_images: bool = False
+    measurements: Tensor | None = None
+
+    def generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self.seed)
+
+    def array(self, source: ArraySource) -> Tensor:
+        array = self.reader.array(source)
+        return torch.from_numpy(array.astype(complex if array.dtype.kind == "c" else float))
+
+    def weights(self, file: Path) -> dict[str, Tensor]:
+        return dict(self.reader.weights(file))
+
+    def prior(self, config: PriorConfig) -> Prior:
+        real = replace(self, complex_images=False)
+        # A plugin that draws from the global generator must come out the same in every precision.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            prior = as_prior(config.build(real), real)
+        return ComplexPrior(prior) if self.complex_images else prior
+
+    def operator(self, config: OperatorConfig) -> Operator:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            operator = as_operator(config.build(self), self)
+        return ComplexOperator(operator) if self.complex_images and not operator.complex_images else operator
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
+        raise InputError(f'unknown device "{name}"; use auto, cpu, cuda or cuda:N')
+    if kind == "cuda" and int(index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(f'there is no device "{name}": torch sees {count} CUDA devices; use auto or cpu')
+    return torch.device(name)

@@ -1,0 +1,222 @@
+"""A spec brought to life: its inputs, grouped by the operator they share, and their problems."""
+
+import hashlib
+import platform
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core import formats
+from ..core.errors import InputError, one_line, times
+from ..core.problem import Problem, Setup
+from ..core.protocols import Fidelity, Operator, Prior
+from ..core.tensors import Shape, cast, noise_like
+from ..io.pictures import to_unit_range
+from ..io.reader import Reader
+from .context import Context, choose_device
+from .inputs import Input, as_slices, read_inputs
+from .model import Spec
+
+_LIBRARIES = ("pnpkit", "torch", "numpy", "hypothesis", "deepinv")
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One image to reconstruct. `data` is its truth or its measurements, in the user's units."""
+
+    input: Input
+    index: int
+    data: Tensor
+
+
+@dataclass
+class Group:
+    """Slices that share an operator, and so can share a batch."""
+
+    context: Context
+    slices: list[Slice] = field(default_factory=list)
+    operators: dict[torch.dtype, Operator] = field(default_factory=dict)
+    fidelities: dict[torch.dtype, Fidelity] = field(default_factory=dict)
+
+
+class Experiment:
+    def __init__(self, spec: Spec, device: str | torch.device = "auto") -> None:
+        self.spec, self.reader = spec, Reader()
+        given = [source.values for source in spec.data.images or spec.data.measurements or []]
+        devices = [values.device for values in given if isinstance(values, Tensor)]
+        self.device = devices[0] if devices and device == "auto" else choose_device(device)
+        self.inputs = read_inputs(spec, self.reader)
+        for file in spec.registry.files:
+            self.reader.record(file)
+        self._priors: dict[tuple[Shape, torch.dtype, bool], Prior] = {}
+        self._scales: dict[str, float] = {}
+        self._groups: dict[object, Group] = {}
+        for entry in self.inputs:
+            self._add(entry)
+        self.groups = [group for group in self._groups.values() if group.slices]
+
+    def setup(self, group: Group, slices: list[Slice], dtype: torch.dtype | None = None) -> Setup:
+        """The problem of these slices, in the units that the prior sees."""
+        spec, dtype = self.spec, dtype or group.context.dtype
+        operator = self.operator(group, dtype)
+        context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
+        scales = [self.scale(part.input) for part in slices]
+        data = torch.stack(
+            [cast(part.data, torch.float64) / s for part, s in zip(slices, scales, strict=True)]
+        )
+        data, truth = cast(data, dtype, self.device), None
+        with torch.no_grad():
+            if spec.data.measurements:
+                y = self._prepared(operator, data)
+            else:
+                truth = data.to(dtype.to_complex()) if operator.complex_images else data
+                y = torch.cat(
+                    [self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)]
+                )
+            if dtype not in group.fidelities:
+                with spec.blame("operator" if spec.fidelity.type == "least_squares" else "fidelity"):
+                    group.fidelities[dtype] = spec.fidelity.build(context, operator, y)
+            problem = Problem(group.fidelities[dtype].with_data(y), {"x": self.prior(context)})
+            start = dict(problem.fidelity.start())
+        if start["x"].shape[1:] != context.shape:
+            with spec.blame("operator"):
+                raise InputError(
+                    f"A_adjoint gives {times(start['x'].shape[1:])} for {times(context.shape)} images"
+                )
+        if spec.solver.init is not None:
+            start["x"] = torch.stack([self._initial(part, start["x"]) for part in slices])
+        with spec.blame("solver"):
+            return Setup(problem, spec.solver.build(context), start, truth)
+
+    def operator(self, group: Group, dtype: torch.dtype) -> Operator:
+        if dtype not in group.operators:
+            with self.spec.blame("operator"):
+                group.operators[dtype] = replace(group.context, dtype=dtype).operator(self.spec.operator)
+        return group.operators[dtype]
+
+    def prior(self, context: Context) -> Prior:
+        key = (context.shape, context.dtype, context.complex_images)
+        if key not in self._priors:
+            with self.spec.blame("prior"):
+                self._priors[key] = context.prior(self.spec.prior)
+        return self._priors[key]
+
+    def scale(self, entry: Input) -> float:
+        """The value, in the user's units, that the prior sees as 1."""
+        if entry.name not in self._scales:
+            given = self.spec.data.scale
+            self._scales[entry.name] = (self._peak(entry) or 1.0) if given == "auto" else given
+        return self._scales[entry.name]
+
+    def provenance(self) -> dict[str, Any]:
+        """What it takes to repeat this experiment."""
+        versions = {entry.source: entry.version for entry in self.spec.registry.entries if entry.version}
+        return {
+            "spec": self.spec.resolved(),
+            "seed": self.spec.seed,
+            "versions": {"python": platform.python_version()}
+            | {n: metadata.version(n) for n in _LIBRARIES}
+            | versions,
+            "device": str(self.device),
+            "inputs": dict(self.reader.hashes),
+        }
+
+    def _group(
+        self, entry: Input, is_complex: bool, measurements: Tensor | None, own: object = None
+    ) -> Group:
+        context = Context(
+            entry.shape, entry.dtype, self.device, self.spec.seed, self.reader, is_complex, measurements
+        )
+        return self._groups.setdefault((entry.shape, entry.dtype, is_complex, own), Group(context))
+
+    def _add(self, entry: Input) -> None:
+        is_complex = self.spec.data.complex
+        if entry.truth is not None:
+            group = self._group(entry, is_complex or entry.truth.is_complex(), None)
+            group.slices += [Slice(entry, index, image) for index, image in enumerate(entry.truth)]
+            return
+        assert entry.measured is not None
+        dims = self.spec.operator.slice_dims
+        stacks = entry.measured.reshape(-1, *entry.measured.shape[-dims:]) if dims else [entry.measured]
+        for position, stack in enumerate(stacks):
+            own = (entry.name, position) if dims else None
+            group = self._group(entry, is_complex, stack, own)
+            if stack.is_complex() and not self._blank(group).is_complex():
+                group = self._group(entry, True, stack, own)
+            with self.spec.blame("data", "measurements"):
+                parts = _fitted(stack, self._blank(group), entry)
+            group.slices += [Slice(entry, position + index, part) for index, part in enumerate(parts)]
+
+    def _blank(self, group: Group) -> Tensor:
+        """The measurements of a black image, which show their shape and type."""
+        operator, context = self.operator(group, group.context.dtype), group.context
+        dtype = context.dtype.to_complex() if operator.complex_images else context.dtype
+        return self._measure(operator, torch.zeros(1, *context.shape, dtype=dtype, device=self.device))
+
+    def _measure(self, operator: Operator, x: Tensor) -> Tensor:
+        with self.spec.blame("operator"):
+            try:
+                return operator.A(x.clone())
+            except (RuntimeError, IndexError) as error:
+                raise InputError(
+                    f"it does not take a {times(x.shape[1:])} image of {x.dtype} ({one_line(error)}); "
+                    "match its size with data.crop, or its precision with dtype"
+                ) from error
+
+    def _prepared(self, operator: Operator, y: Tensor) -> Tensor:
+        with self.spec.blame("data", "measurements"):
+            return operator.prepare(y)
+
+    def _simulate(self, operator: Operator, part: Slice, truth: Tensor) -> Tensor:
+        # Seeded by content, so that an image's noise depends on neither its name nor its neighbours.
+        digest = hashlib.sha256(
+            cast(part.data, torch.float32).numpy().tobytes() + str(self.spec.seed).encode()
+        )
+        seed = int.from_bytes(digest.digest()[:7])
+        with self.spec.blame("fidelity"):
+            y = self.spec.fidelity.simulate(self._measure(operator, truth), seed)
+        noise = self.spec.data.noise / self.scale(part.input)
+        return y + noise * operator.measured(noise_like(y, seed)) if noise else y
+
+    def _peak(self, entry: Input) -> float:
+        """1 for data that come with a range; else the peak of the truth, or of the start."""
+        if entry.truth is not None:
+            return float(entry.truth.abs().max()) if entry.extension in formats.MEDICAL else 1.0
+        assert entry.measured is not None
+        largest, peaks = float(entry.measured.abs().max()), []
+        if entry.extension in formats.PICTURES or largest == 0:
+            return 1.0
+        self._scales[entry.name] = largest
+        for group in self.groups:
+            for part in (part for part in group.slices if part.input is entry):
+                peaks.append(float(self.setup(group, [part]).problem.fidelity.start()["x"].abs().max()))
+        return largest * max(peaks)
+
+    def _initial(self, part: Slice, like: Tensor) -> Tensor:
+        source = self.spec.solver.init
+        assert source is not None
+        with self.spec.blame("solver", "init"):
+            slices = as_slices(to_unit_range(self.reader.array(source)), source)
+            if slices.shape[1:] != like.shape[1:] or 1 < len(slices) <= part.index:
+                raise InputError(
+                    f"{source} is {times(slices.shape[len(slices) == 1 :])}, but the image is "
+                    f"{times(like.shape[1:])}; start from an image of that shape"
+                )
+            if slices.dtype.kind == "c" and not like.is_complex():
+                raise InputError(f"{source} is complex, but the image is real; start from a real image")
+        return (torch.from_numpy(slices[part.index % len(slices)].copy()) / self.scale(part.input)).to(like)
+
+
+def _fitted(measured: Tensor, blank: Tensor, entry: Input) -> Tensor:
+    """`measured` as a batch of the operator's outputs. Dimensions of size 1 do not matter."""
+    wanted, given = blank.squeeze().shape, measured.squeeze().shape
+    flattened = measured.numel() == blank.numel() and (len(given) <= 1 or given[-1] == wanted[-1])
+    if not (flattened or given[1:] == wanted):
+        raise InputError(
+            f"{entry.source} is {times(measured.shape)}, but the operator measures {times(wanted)} from a "
+            f"{times(entry.shape)} image; check data.shape and the operator's options"
+        )
+    return (measured + 0j if blank.is_complex() else measured).reshape(-1, *blank.shape[1:])

@@ -1,0 +1,76 @@
+"""From a file, a mapping or keywords to a validated `Spec`, or to errors that name their line."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..core.errors import InputError, suggest
+from ..plugins.objects import adopt
+from ..registry import Registry
+from .document import Document, read_document
+from .model import DEFAULTS, Spec
+
+SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+def load(
+    spec: SpecSource = None,
+    /,
+    *,
+    set: Mapping[str, Any] | None = None,
+    plugins: Iterable[object] = (),
+    **parts: Any,
+) -> Spec:
+    """Read and validate a spec.
+
+    Keywords replace top-level keys, and may hold arrays, modules and functions: `load(file, prior=net)`.
+    `set` maps dotted keys to values. `plugins` are Python files, or modules that have the plugin hook.
+    """
+    plugins = list(plugins)
+    if isinstance(spec, Spec):
+        if not (set or plugins or parts):
+            return spec
+        document = spec._document if spec._document.data else Document(dict(spec))
+    elif spec is None or isinstance(spec, Mapping):
+        document = Document(dict(spec or {}))
+    else:
+        document = read_document(Path(spec))
+    registry = spec.registry if isinstance(spec, Spec) and not plugins else Registry(plugins)
+    for key, value in {**parts, **(set or {})}.items():
+        document = document.with_value(key, value, DEFAULTS)
+    context = {
+        "registry": registry,
+        "folder": document.folder,
+        "overridden": document.overridden_text(),
+        "adopt": adopt,
+    }
+    try:
+        loaded = Spec.model_validate(document.data, context=context)
+    except ValidationError as error:
+        lines = (f"{document.place(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
+        raise InputError("\n".join(dict.fromkeys(lines))) from None
+    loaded._document, loaded._registry = document, registry
+    return loaded
+
+
+def _explain(problem: ErrorDetails) -> str:
+    details = problem.get("ctx", {})
+    match problem["type"]:
+        case "spec":
+            return problem["msg"]
+        case "value_error":
+            return str(details["error"])
+        case "missing":
+            return "this key is required; add it"
+        case "literal_error" if problem["loc"] == ("version",):
+            return f"this release reads version 1, not {problem['input']!r}; correct it, or upgrade pnpkit"
+        case "literal_error":
+            choices = [word.strip("',") for word in details["expected"].split() if word != "or"]
+            return f"{problem['input']!r} is not allowed; {suggest(problem['input'], choices)}"
+        case "path_type":
+            return f"expected the name of a file, not {problem['input']!r}"
+    return f"{problem['msg'].replace('Input should be', 'expected', 1)}, not {problem['input']!r:.60}"

@@ -1,0 +1,183 @@
+"""The keys of a spec."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from ..core import formats
+from ..core.errors import InputError
+from ..registry import (
+    ArraySource,
+    AutoOrPositive,
+    CheckConfig,
+    CheckRef,
+    Config,
+    FidelityRef,
+    OperatorRef,
+    PriorRef,
+    Registry,
+    SolverRef,
+)
+from ..registry.fields import array_source, locations, missing
+from .document import Document
+
+DEFAULTS = {"prior": "tv", "solver": "pnp_pgm", "fidelity": "least_squares"}
+
+
+def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
+    """The file, the readable files in the folder, or those that match the pattern."""
+    places = locations(pattern, info)
+    for place in places:
+        if place.is_file():
+            return [place]
+        if place.is_dir():
+            found = list(place.iterdir())
+        else:
+            # Only the pattern is a pattern: the spec's own folder may have brackets in its name.
+            depth = len([part for part in Path(os.path.normpath(pattern)).parts if part != ".."])
+            root = place.parents[min(depth, len(place.parents)) - 1]
+            found = [
+                root / name for name in glob.glob(str(place.relative_to(root)), root_dir=root, recursive=True)
+            ]
+        readable = [file for file in found if file.is_file() and formats.extension(file) in formats.READABLE]
+        if visible := sorted(file for file in readable if not file.name.startswith(".")):
+            return visible
+    if not places[0].is_dir() and not glob.has_magic(str(pattern)):
+        raise missing(places[0])
+    raise ValueError(f"{places[0]} has no readable file; expected {', '.join(formats.READABLE)}")
+
+
+def _sources(value: Any, info: ValidationInfo) -> list[Any]:
+    if isinstance(value, str | os.PathLike):
+        return [{"file": file} for file in _files(value, info)]
+    if isinstance(value, Mapping) and isinstance(value.get("file"), str | os.PathLike):
+        return [{**value, "file": file} for file in _files(value["file"], info)]
+    if isinstance(value, list | tuple):
+        if not value or any(isinstance(entry, int | float) for entry in value):
+            raise ValueError("expected a list of files; for numbers, write {values: [...]}")
+        return [source for entry in value for source in _sources(entry, info)]
+    if getattr(value, "ndim", 0) == 4:
+        return [{"values": image} for image in value]
+    return [array_source(value)]
+
+
+Sources = Annotated[
+    list[ArraySource],
+    BeforeValidator(_sources, json_schema_input_type=str | ArraySource | list[str | ArraySource]),
+]
+Sample = Literal["camera", "astronaut", "coffee", "chelsea", "coins", "moon", "phantom"]
+
+
+class Data(Config):
+    """What to reconstruct: ground truth to simulate measurements from, or real measurements."""
+
+    images: Sources | None = Field(None, description="Ground truth: a file, folder, glob or list.")
+    sample: Sample | None = Field(
+        None, description="Ground truth: one of scikit-image's pictures, halved in size."
+    )
+    measurements: Sources | None = Field(None, description="Real measurements: a file, folder, glob or list.")
+    shape: list[PositiveInt] | None = Field(
+        None,
+        min_length=1,
+        max_length=3,
+        description="The image's shape, where the measurements do not tell it.",
+    )
+    crop: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="[height, width] of a centred crop."
+    )
+    grey: bool = Field(False, description="Convert colour images to luminance.")
+    noise: float = Field(
+        0, ge=0, description="Standard deviation of the noise added to simulated measurements."
+    )
+    complex: bool = Field(False, description="Treat the image as complex, even if the data do not show it.")
+    scale: AutoOrPositive = Field("auto", description="The image value that the prior sees as 1.")
+
+    @field_validator("crop", mode="before", json_schema_input_type=PositiveInt | tuple[int, int] | None)
+    @classmethod
+    def _square(cls, crop: Any) -> Any:
+        if isinstance(crop, list | tuple) and len(crop) != 2:
+            raise ValueError("expected [height, width]")
+        return (crop, crop) if isinstance(crop, int) else crop
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("images", "sample", "measurements")
+        self.at_most_one_of("measurements", "crop")
+        if self.measurements is None:
+            if self.images is None and self.sample is None:
+                raise ValueError("there is nothing to reconstruct; give images, sample or measurements")
+            if self.shape is not None:
+                raise ValueError("shape is for measurements; to cut images to a size, use crop")
+        return self
+
+
+def _default(kind: str) -> Any:
+    return Field(DEFAULTS[kind], validate_default=True)
+
+
+class Spec(Config):
+    """A reconstruction problem, how to solve it, and what to check."""
+
+    version: Literal[1] = Field(1, description="The version of the spec format.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds masks, matrices, noise and searches.")
+    dtype: Literal["auto", "float32", "float64"] = Field("auto", description="auto follows the input.")
+    data: Data
+    operator: OperatorRef
+    fidelity: FidelityRef = _default("fidelity")
+    prior: PriorRef = _default("prior")
+    solver: SolverRef = _default("solver")
+    checks: list[CheckRef] | None = Field(
+        None, min_length=1, description="Left out: every check that applies."
+    )
+    budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
+
+    _document: Document = PrivateAttr(default_factory=Document)
+    _registry: Registry | None = PrivateAttr(None)
+
+    @field_validator("data", mode="before", json_schema_input_type=str | Data)
+    @classmethod
+    def _images_alone(cls, data: Any) -> Any:
+        return data if isinstance(data, Mapping | Data) else {"images": data}
+
+    @property
+    def registry(self) -> Registry:
+        return self._registry or Registry()
+
+    def check_configs(self) -> list[CheckConfig]:
+        """The checks that the spec names, or else every installed one that runs by default."""
+        if self.checks is not None:
+            return self.checks
+        registry = self.registry
+        return [
+            entry.config.model_validate({}).model_copy(
+                update={"type": entry.qualified if registry.clashes(entry) else entry.name}
+            )
+            for entry in registry.of_kind("check")
+            if entry.config.by_default
+            and not any(field.is_required() for field in entry.config.model_fields.values())
+        ]
+
+    def resolved(self) -> dict[str, Any]:
+        """Plain data with every default filled in and every path absolute. It loads again as it is."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    @contextmanager
+    def blame(self, *key: str | int) -> Iterator[None]:
+        """Put the file, line and key before an input error raised inside."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self._document.place(key)}: {error}") from error

@@ -1,0 +1,138 @@
+"""Solving an experiment, input by input."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from ..solvers.driver import Solution, Stop, iterate
+from . import metrics
+from .experiment import Experiment, Group, Slice
+from .inputs import Input
+
+Progress = Callable[[str, float], None]
+"""Told what is being worked on, and the share of all the work that is done."""
+
+BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 22}
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """One input's result, channel first and in the user's units. A volume reports its worst slice."""
+
+    name: str
+    image: Tensor | None = field(repr=False)
+    """None after divergence."""
+    start: Tensor = field(repr=False)
+    truth: Tensor | None = field(repr=False)
+    stop: Stop
+    reason: str
+    iterations: int
+    prior_calls: int
+    residual: float
+    seconds: float
+    scale: float
+    history: list[float] = field(repr=False)
+
+    @cached_property
+    def psnr(self) -> float | None:
+        return self._score(metrics.psnr, self.image)
+
+    @cached_property
+    def ssim(self) -> float | None:
+        return self._score(metrics.ssim, self.image)
+
+    @cached_property
+    def start_psnr(self) -> float | None:
+        return self._score(metrics.psnr, self.start)
+
+    def _score(self, metric: Callable[..., float | None], image: Tensor | None) -> float | None:
+        if image is None or self.truth is None:
+            return None
+        return metric(image.cpu().numpy(), self.truth.cpu().numpy())
+
+
+@dataclass(frozen=True)
+class _SolvedSlice:
+    index: int
+    start: Tensor
+    solution: Solution
+    seconds: float
+
+
+def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Iterator[Reconstruction]:
+    """Each input's result, as soon as its last slice is done."""
+    expected = Counter(part.input.name for group in experiment.groups for part in group.slices)
+    solved: dict[str, list[_SolvedSlice]] = {}
+    done, max_iter = 0, experiment.spec.solver.max_iter
+
+    def report(batch: list[Slice], iteration: int, running: int) -> None:
+        if progress:
+            share = done + len(batch) - running * (1 - iteration / max(1, max_iter))
+            progress(batch[0].input.name, share / expected.total())
+
+    for group in experiment.groups:
+        size = max(1, BATCH_PIXELS[experiment.device.type] // math.prod(group.context.shape))
+        for first in range(0, len(group.slices), size):
+            batch = group.slices[first : first + size]
+            for part, result in zip(
+                batch, _solve(experiment, group, batch, partial(report, batch)), strict=True
+            ):
+                name = part.input.name
+                solved.setdefault(name, []).append(result)
+                if len(solved[name]) == expected[name]:
+                    yield _assemble(part.input, solved.pop(name), experiment.scale(part.input))
+            done += len(batch)
+
+
+def _solve(
+    experiment: Experiment, group: Group, batch: list[Slice], progress: Callable[[int, int], None]
+) -> list[_SolvedSlice]:
+    config = experiment.spec.solver
+    began = time.perf_counter() - experiment.reader.seconds
+    setup = experiment.setup(group, batch)
+    solutions = iterate(
+        setup.problem,
+        setup.solver,
+        setup.start,
+        tol=config.tol,
+        max_iter=config.max_iter,
+        acceleration=config.acceleration,
+        progress=progress,
+    )
+    seconds = time.perf_counter() - experiment.reader.seconds - began
+    steps = sum(len(solution.history) for solution in solutions)
+    return [
+        _SolvedSlice(part.index, start, solution, seconds * len(solution.history) / steps)
+        for part, start, solution in zip(batch, setup.start["x"], solutions, strict=True)
+    ]
+
+
+def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconstruction:
+    def stacked(images: list[Tensor]) -> Tensor:
+        return images[0] if len(images) == 1 else torch.stack(images, dim=1)
+
+    slices = sorted(slices, key=lambda part: part.index)
+    solutions = [part.solution for part in slices]
+    order = ["converged", "max_iter", "diverged"]
+    worst = max(solutions, key=lambda solution: (order.index(solution.stop), solution.residual))
+    image = scale * stacked([solution.state["x"][0] for solution in solutions])
+    return Reconstruction(
+        name=entry.name,
+        image=None if worst.stop == "diverged" else image,
+        start=scale * stacked([part.start for part in slices]),
+        truth=None if entry.truth is None else stacked(list(entry.truth)),
+        stop=worst.stop,
+        reason=worst.reason,
+        iterations=max(solution.iterations for solution in solutions),
+        prior_calls=sum(solution.prior_calls for solution in solutions),
+        residual=worst.residual,
+        seconds=sum(part.seconds for part in slices),
+        scale=scale,
+        history=worst.history,
+    )

@@ -1,0 +1,83 @@
+"""Running a spec's checks on its data."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+
+from ..core.errors import InputError, one_line, times
+from ..verify.guarantees import guarantees, none_apply
+from ..verify.report import CheckResult, Report
+from ..verify.runner import checking, run_check
+from ..verify.study import Study
+from .experiment import Experiment, Group
+from .model import Spec
+
+MAX_SIZES, MAX_IMAGES = 8, 4
+
+
+class Verification:
+    def __init__(self, spec: Spec, device: str | torch.device = "auto") -> None:
+        self.spec, self.configs = spec, spec.check_configs()
+        with checking(spec.seed):
+            self.experiment = Experiment(spec, device)
+            by_shape: dict[tuple[int, ...], list[Group]] = {}
+            for group in self.experiment.groups:
+                by_shape.setdefault(group.context.shape, []).append(group)
+            ranked = sorted(by_shape.values(), key=lambda groups: -sum(len(group.slices) for group in groups))
+            self._sizes = len(ranked)
+            # Where each slice has its own operator, the middle one is least likely to be empty.
+            self.studies = [self._study(groups[len(groups) // 2]) for groups in ranked[:MAX_SIZES]]
+
+    def run_one(self, index: int) -> CheckResult:
+        with self.spec.blame(*(("checks", index) if self.spec.checks else ("prior",))):
+            return run_check(self.configs[index], self.studies)
+
+    def run(self, progress: Callable[[str, float], None] | None = None) -> Report:
+        results, verdicts = [], dict[str, set[str]]()
+        for index, config in enumerate(self.configs):
+            if progress:
+                progress(config.type, index / len(self.configs))
+            results.append(self.run_one(index))
+            verdicts.setdefault(config.type.rpartition(":")[2], set()).add(results[-1].verdict)
+        try:
+            with checking(self.spec.seed):
+                answers = guarantees(self.studies[0], verdicts)
+        except Exception as error:  # the checks that need the same component have reported it already
+            answers = none_apply(f"its premises could not be evaluated ({one_line(error)})")
+        return Report(results, answers, self._scope, self.experiment.provenance())
+
+    def study_of(self, shape: tuple[int, ...]) -> Study:
+        for study in self.studies:
+            if study.shape == shape:
+                return study
+        raise InputError(
+            f"the witness is for {times(shape)} images, and this spec has none; use its own spec"
+        )
+
+    def _study(self, group: Group) -> Study:
+        experiment, spec = self.experiment, self.spec
+        pictures = [
+            image / experiment.scale(entry)
+            for entry in experiment.inputs
+            if entry.truth is not None
+            for image in entry.truth
+        ]
+        return Study(
+            lambda dtype: experiment.setup(group, group.slices[:MAX_IMAGES], dtype),
+            pictures,
+            group.context.array,
+            seed=spec.seed,
+            budget=spec.budget,
+            named=spec.checks is not None,
+        )
+
+    @cached_property
+    def _scope(self) -> str:
+        study = self.studies[0]
+        scope = f"Checked on {study.domain}, following at most the first {len(study.working.start['x'])}."
+        if self._sizes > 1:
+            scope += f" The operator and the step were checked at {len(self.studies)} of the data's {self._sizes} sizes."
+        if study.working.truth is None:
+            scope += " There is no ground truth: probes come from the starting images, and no distance to the truth was checked."
+        return scope
