@@ -67,9 +67,7 @@ def check(
     return verify_into(OutputFolder(out), lambda: Verification(load(spec, **parts), device))
 
 
-def replay(
-    witness: str | Path, spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any
-) -> "Replay":
+def replay(witness: str | Path, spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> "Replay":
     """Evaluate a witness again, with the spec stored in it or with another."""
     from .spec.replay import replay_witness
 

@@ -13,9 +13,7 @@ import typer
 from ..core.errors import InputError, one_line
 from . import catalogue, run, verify
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(verify.verify)
 app.command()(verify.replay)
@@ -33,9 +31,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Plug-and-play and RED image reconstruction, with checks of the theory behind them."""
 
@@ -59,9 +55,5 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'the output'}: {error.strerror}; check the path, its permissions and the free space"
     frames = traceback.extract_tb(error.__traceback__)
-    last = next(
-        (frame for frame in reversed(frames) if "torch" not in Path(frame.filename).parts), frames[-1]
-    )
-    return (
-        f"{last.filename}:{last.lineno}: {one_line(error)}\nSet PNPKIT_TRACEBACK=1 to see how it got there."
-    )
+    last = next((frame for frame in reversed(frames) if "torch" not in Path(frame.filename).parts), frames[-1])
+    return f"{last.filename}:{last.lineno}: {one_line(error)}\nSet PNPKIT_TRACEBACK=1 to see how it got there."

@@ -23,21 +23,15 @@ def list_components(
         raise InputError(f'unknown kind "{kind}"; {suggest(kind, KINDS)}')
     registry = Registry(plugin or [])
     entries = registry.of_kind(kind) if kind else registry.entries
-    print_table(
-        ["kind", "name", "from", "summary"], [(e.kind, e.name, e.source, e.config.summary()) for e in entries]
-    )
+    print_table(["kind", "name", "from", "summary"], [(e.kind, e.name, e.source, e.config.summary()) for e in entries])
     for entry in filter(registry.clashes, entries):
-        print(
-            f'the {entry.kind} name "{entry.name}" is claimed more than once; write {entry.qualified} for this one'
-        )
+        print(f'the {entry.kind} name "{entry.name}" is claimed more than once; write {entry.qualified} for this one')
     for broken in registry.broken:
         print(broken)
 
 
 def describe(
-    name: Annotated[
-        list[str], typer.Argument(metavar="[KIND] NAME", help="A component, as `list` shows it.")
-    ],
+    name: Annotated[list[str], typer.Argument(metavar="[KIND] NAME", help="A component, as `list` shows it.")],
     plugin: Plugins = None,
 ) -> None:
     """Show a component's options."""
@@ -46,13 +40,9 @@ def describe(
     found = [entry for entry in entries if wanted in (entry.name, entry.qualified)]
     if not found:
         remedy = suggest(wanted, {entry.name for entry in entries or registry.entries})
-        raise InputError(
-            "\n  ".join([f'unknown component "{" ".join(name)}"; {remedy}', *map(str, registry.broken)])
-        )
+        raise InputError("\n  ".join([f'unknown component "{" ".join(name)}"; {remedy}', *map(str, registry.broken)]))
     for entry in found:
-        print(
-            f"{entry.name} ({entry.kind}, from {entry.source})\n{inspect.cleandoc(entry.config.__doc__ or '')}\n"
-        )
+        print(f"{entry.name} ({entry.kind}, from {entry.source})\n{inspect.cleandoc(entry.config.__doc__ or '')}\n")
         print_table(["option", "default", "meaning"], option_rows(entry.config))
 
 
@@ -60,18 +50,10 @@ def option_rows(config: Any) -> list[tuple[str, str, str]]:
     rows = []
     for key, field in config.model_fields.items():
         default = (
-            "required"
-            if field.is_required()
-            else json.dumps(field.get_default(call_default_factory=True), default=str)
+            "required" if field.is_required() else json.dumps(field.get_default(call_default_factory=True), default=str)
         )
-        choices = (
-            typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
-        )
-        meaning = (
-            f"{field.description or ''} One of {', '.join(map(str, choices))}."
-            if choices
-            else field.description
-        )
+        choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
+        meaning = f"{field.description or ''} One of {', '.join(map(str, choices))}." if choices else field.description
         if key != "type":
             rows.append((field.alias or key, default.strip('"'), (meaning or "").strip()))
     return rows
@@ -80,9 +62,7 @@ def option_rows(config: Any) -> list[tuple[str, str, str]]:
 def validate(spec: SpecFile, settings: Settings = None, plugin: Plugins = None) -> None:
     """Check a spec's keys, values and paths, without opening its data."""
     loaded = load_spec(spec, settings, plugin)
-    print(
-        f"{spec} is valid: operator {loaded.operator.type}, prior {loaded.prior.type}, solver {loaded.solver.type}"
-    )
+    print(f"{spec} is valid: operator {loaded.operator.type}, prior {loaded.prior.type}, solver {loaded.solver.type}")
 
 
 def schema(plugin: Plugins = None) -> None:

@@ -31,16 +31,11 @@ def verify(
         report = verify_into(
             OutputFolder(out), lambda: Verification(load_spec(spec, settings, plugin), device), progress
         )
-    print_table(
-        ["result", "basis", "guarantee"], [(g.result, g.basis or "-", g.summary) for g in report.guarantees]
-    )
+    print_table(["result", "basis", "guarantee"], [(g.result, g.basis or "-", g.summary) for g in report.guarantees])
     print()
     print_table(
         ["check", "verdict", "summary"],
-        [
-            (check.type, Text(check.headline, _COLOURS.get(check.verdict, "")), check.summary)
-            for check in report.checks
-        ],
+        [(check.type, Text(check.headline, _COLOURS.get(check.verdict, "")), check.summary) for check in report.checks],
     )
     print(f"\n{report.scope}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")
     raise typer.Exit(not report.ok)
@@ -48,9 +43,7 @@ def verify(
 
 def replay(
     witness: Annotated[Path, typer.Argument(help="An .npz file from the folder witnesses/.")],
-    spec: Annotated[
-        Path | None, typer.Option(help="Use this spec in place of the one stored in the witness.")
-    ] = None,
+    spec: Annotated[Path | None, typer.Option(help="Use this spec in place of the one stored in the witness.")] = None,
     settings: Settings = None,
     device: Device = "auto",
     plugin: Plugins = None,

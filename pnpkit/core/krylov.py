@@ -10,9 +10,7 @@ from .tensors import dot, each, flat, norm, ratio, unflat, unit
 Map = Callable[[Tensor], Tensor]
 
 
-def lanczos(
-    apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool = True
-) -> tuple[Tensor, Tensor]:
+def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool = True) -> tuple[Tensor, Tensor]:
     """The largest eigenvalue of a positive semi-definite map, from below, and its eigenvector.
 
     Stops when three steps have raised the value by less than `tol` in every image. With `vector` off,

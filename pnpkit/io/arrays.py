@@ -31,9 +31,7 @@ def read_array(file: Path, key: str | None = None, index: int | None = None) -> 
 def pick(found: np.ndarray | Cells, index: int | None, origin: object) -> np.ndarray:
     if index is None and isinstance(found, list):
         if len(found) != 1:
-            raise InputError(
-                f"{origin} holds {len(found)} cells; choose one with index: 0 to {len(found) - 1}"
-            )
+            raise InputError(f"{origin} holds {len(found)} cells; choose one with index: 0 to {len(found) - 1}")
         return found[0]
     if index is not None and index >= len(found):
         raise InputError(f"{origin} has {len(found)} entries, so index must be 0 to {len(found) - 1}")

@@ -104,9 +104,7 @@ def _state_dict(file: Path) -> dict[str, Tensor]:
     for key in ("state_dict", "model_state_dict", "model", "params", "net"):
         if isinstance(loaded, Mapping) and isinstance(loaded.get(key), Mapping):
             loaded = loaded[key]
-    tensors = (
-        {str(k): v for k, v in loaded.items() if isinstance(v, Tensor)} if isinstance(loaded, Mapping) else {}
-    )
+    tensors = {str(k): v for k, v in loaded.items() if isinstance(v, Tensor)} if isinstance(loaded, Mapping) else {}
     if not tensors:
         raise InputError(f"{file} holds no named tensors; save it with torch.save(model.state_dict(), ...)")
     for name, tensor in tensors.items():

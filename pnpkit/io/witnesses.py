@@ -32,7 +32,5 @@ def read_witness(file: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
             f"{file} is not a witness ({one_line(error)}); give a file from the folder witnesses/"
         ) from error
     if version != VERSION:
-        raise InputError(
-            f"{file} has format version {version}, and this release reads {VERSION}; upgrade pnpkit"
-        )
+        raise InputError(f"{file} has format version {version}, and this release reads {VERSION}; upgrade pnpkit")
     return arrays, about

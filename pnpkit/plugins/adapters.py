@@ -61,9 +61,7 @@ def as_operator(built: Any, ctx: BuildContext) -> Operator:
         return built
     if not (hasattr(built, "A") and hasattr(built, "A_adjoint")):
         raise InputError(f"a {type(built).__name__} is not an operator; it needs methods A and A_adjoint")
-    return ForeignOperator(
-        private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built
-    )
+    return ForeignOperator(private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built)
 
 
 def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: str = "image") -> Prior:

@@ -54,9 +54,7 @@ class Registry:
             if point.group == ENTRY_POINT_GROUP:
                 self._add(source, version, point.load)
             else:
-                reason = (
-                    f"it targets {point.group}, and this is {ENTRY_POINT_GROUP}; install a matching release"
-                )
+                reason = f"it targets {point.group}, and this is {ENTRY_POINT_GROUP}; install a matching release"
                 self.broken.append(BrokenPlugin(source, reason))
         for plugin in plugins:
             self._add_unpackaged(plugin)
@@ -95,9 +93,7 @@ class Registry:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # stdout may be a schema on its way to a file
                 configs = _components(load())
-            entries = [
-                Entry(config.kind, config.component_name(), config, source, version) for config in configs
-            ]
+            entries = [Entry(config.kind, config.component_name(), config, source, version) for config in configs]
         except (Exception, SystemExit) as error:
             self.broken.append(BrokenPlugin(source, one_line(error)))
         else:

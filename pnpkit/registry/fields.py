@@ -114,9 +114,7 @@ def array_source(value: Any) -> Any:
     return value
 
 
-ArrayRef = Annotated[
-    ArraySource, BeforeValidator(array_source, json_schema_input_type=str | list | ArraySource)
-]
+ArrayRef = Annotated[ArraySource, BeforeValidator(array_source, json_schema_input_type=str | list | ArraySource)]
 
 
 def _auto_or_positive(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:

@@ -34,9 +34,7 @@ def histogram(samples: Sequence[float], searched: float | None, limit: float | N
         color="#3b6ea8",
         label=f"{len(values)} sampled pairs",
     )
-    for (label, value, colour, style), position in zip(
-        [m for m in marks if m[1] is not None], positions, strict=True
-    ):
+    for (label, value, colour, style), position in zip([m for m in marks if m[1] is not None], positions, strict=True):
         axes.axvline(position, color=colour, linestyle=style, label=f"{label}: {value:.2g}")
     axes.set(xlabel="log10 mu", ylabel="pairs")
     axes.legend(frameon=False, fontsize=9, loc="upper center")

@@ -41,9 +41,7 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
         for index, check in enumerate(report.checks)
     ]
     provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
-    return environment.get_template("report.html.jinja").render(
-        report=report, sections=sections, provenance=provenance
-    )
+    return environment.get_template("report.html.jinja").render(report=report, sections=sections, provenance=provenance)
 
 
 def _embedded(data: bytes, kind: str) -> str:
@@ -52,9 +50,7 @@ def _embedded(data: bytes, kind: str) -> str:
 
 def _bar(interval: Interval) -> dict[str, float | None]:
     """Positions from 0 to 100. An unknown end runs to the edge."""
-    values = [
-        v for v in (interval.lower, interval.upper, interval.limit) if v is not None and math.isfinite(v)
-    ]
+    values = [v for v in (interval.lower, interval.upper, interval.limit) if v is not None and math.isfinite(v)]
     positive = [value for value in values if value > 0]
     logarithmic = bool(positive) and max(positive) > 100 * min(positive)
 
@@ -66,11 +62,7 @@ def _bar(interval: Interval) -> dict[str, float | None]:
     def position(value: float | None) -> float | None:
         if value is None or not math.isfinite(value):
             return None
-        return (
-            50.0
-            if high - low <= 1e-8 * abs(high)
-            else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
-        )
+        return 50.0 if high - low <= 1e-8 * abs(high) else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
 
     return {
         "lower": position(interval.lower),
@@ -97,9 +89,7 @@ def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, st
 def _pictures(check: CheckResult) -> list[dict[str, Any]]:
     if check.witness is None:
         return []
-    arrays = {
-        name: array.detach().cpu().resolve_conj().numpy() for name, array in check.witness.arrays.items()
-    }
+    arrays = {name: array.detach().cpu().resolve_conj().numpy() for name, array in check.witness.arrays.items()}
     for prefix in ("", "shrunk_"):
         if f"{prefix}x" in arrays and f"{prefix}z" in arrays:
             arrays[f"{prefix}z - {prefix}x"] = arrays.pop(f"{prefix}z") - arrays[f"{prefix}x"]

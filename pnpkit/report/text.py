@@ -34,11 +34,7 @@ def markdown(report: Report) -> str:
         lines.append(f"- **{guarantee.result}**{basis}: {_escaped(guarantee.summary)}")
     lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]
     for check in report.checks:
-        verdict = (
-            _escaped(check.headline)
-            if check.succeeded or check.harmless
-            else f"**{_escaped(check.headline)}**"
-        )
+        verdict = _escaped(check.headline) if check.succeeded or check.harmless else f"**{_escaped(check.headline)}**"
         lines.append(f"| {_escaped(check.type)} | {verdict} | {_escaped(check.summary)} |")
     return "\n".join([*lines, "", _escaped(report.scope), ""])
 

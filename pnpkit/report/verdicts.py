@@ -40,10 +40,7 @@ def verify_into(
                 "notes": dict(check.witness.notes),
                 **report.provenance,
             }
-            arrays = {
-                name: array.detach().cpu().resolve_conj().numpy()
-                for name, array in check.witness.arrays.items()
-            }
+            arrays = {name: array.detach().cpu().resolve_conj().numpy() for name, array in check.witness.arrays.items()}
             folder.write(names[index], witness_bytes(arrays, about))
             written[index] = names[index]
     folder.write("junit.xml", junit_xml(report))

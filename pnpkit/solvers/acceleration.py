@@ -3,8 +3,13 @@
 import torch
 from torch import Tensor
 
+from ..core.tensors import dot, each, norm
+
 
 class Plain:
+    keeps_best = False
+    """Whether a run that does not converge ends at its lowest residual, and not at its last point."""
+
     def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         """From a point, its image and their distance: whether the point counts, and the next point."""
         return torch.ones_like(update, dtype=torch.bool), image
@@ -28,5 +33,70 @@ class Nesterov(Plain):
         return super().advance(point, following, update)
 
 
+class Safeguarded(Plain):
+    """Anderson mixing (Walker and Ni 2011) where it predicts a gain, else momentum, else the plain step.
+
+    Mixing is fast near a fixed point, and momentum where the iterates drift at a steady residual. A
+    proposal counts only if its residual stays near the lowest so far; each refusal doubles the pause
+    before mixing is tried again. Mixing must also move with the iteration, never against it, which
+    keeps it from settling on a fixed point that plain iteration is repelled by.
+    """
+
+    keeps_best = True
+    MEMORY, LEEWAY, RIDGE = 10, 1.5, 1e-6
+
+    def __init__(self, start: Tensor, momentum: bool) -> None:
+        self.momentum, self.count = momentum, 0
+        # The last point that counted: where it is, its image, the image before that, and its residual.
+        self.point = self.image = self.earlier = self.residual = start
+        self.residual_changes = start.new_zeros(len(start), self.MEMORY, start.shape[1])
+        self.image_changes = torch.zeros_like(self.residual_changes)
+        self.gram = start.new_zeros(len(start), self.MEMORY, self.MEMORY, dtype=torch.float64)
+        self.size = self.lowest = torch.full_like(self.gram[:, 0, 0], torch.inf)
+        self.run = self.refusals = self.pause = torch.zeros_like(self.size)
+        self.mixed = self.pushed = torch.zeros_like(self.size, dtype=torch.bool)
+
+    def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
+        residual = image - point
+        kept = ~(self.mixed | self.pushed) | (update <= self.LEEWAY * self.lowest)
+        if self.count:
+            moved = image - self.image
+            self._remember(residual - self.residual, moved)
+            # Momentum restarts when the residual turns against it (O'Donoghue and Candes 2015).
+            onward = torch.where(dot(residual, moved) < 0, 0, self.run + 1)
+            self.run = torch.where(kept, onward, torch.where(self.pushed, -2, self.run))
+        self.count += 1
+        self.refusals = (self.refusals + self.mixed * torch.where(kept, -1, 1)).clamp(0, 5)
+        self.pause = torch.where(self.mixed & ~kept, 2**self.refusals, self.pause - 1)
+        rows = kept[:, None]
+        self.earlier, self.image = self.image.where(rows, self.earlier), image.where(rows, self.image)
+        self.point, self.residual = point.where(rows, self.point), residual.where(rows, self.residual)
+        self.size, self.lowest = update.where(kept, self.size), torch.fmin(self.lowest, update)
+        return kept, self._propose()
+
+    def _remember(self, residual_change: Tensor, image_change: Tensor) -> None:
+        """Scaled to unit length, so that the ridge is relative and the data's units do not matter."""
+        slot, scale = self.count % self.MEMORY, each(1 / norm(residual_change), residual_change)
+        self.residual_changes[:, slot] = (scale * residual_change).nan_to_num_(0, 0, 0)
+        self.image_changes[:, slot] = (scale * image_change).nan_to_num_(0, 0, 0)
+        self.gram[:, slot] = self.gram[:, :, slot] = self._against_memory(self.residual_changes[:, slot])
+
+    def _against_memory(self, row: Tensor) -> Tensor:
+        return (row[:, None] @ self.residual_changes.mT)[:, 0].double()
+
+    def _propose(self) -> Tensor:
+        overlaps = self._against_memory(self.residual)
+        ridge = self.RIDGE * torch.eye(self.MEMORY, dtype=self.gram.dtype, device=self.gram.device)
+        weights = torch.linalg.solve_ex(self.gram + ridge, overlaps).result
+        mixture = self.image - (weights[:, None].to(self.image) @ self.image_changes)[:, 0]
+        promising = (weights * overlaps).sum(1) > 0.1 * self.size**2
+        self.mixed = promising & (self.pause <= 0) & (dot(mixture - self.point, self.residual) > 0)
+        self.pushed = ~self.mixed & (self.run > 0) & self.momentum
+        push = each(self.pushed * self.run / (self.run + 3), self.image)
+        return mixture.where(self.mixed[:, None], self.image.addcmul(push, self.image - self.earlier))
+
+
 def accelerator(name: str, start: Tensor) -> Plain:
+    if name in ("auto", "anderson"):
+        return Safeguarded(start, momentum=name == "auto")
     return Nesterov(start) if name == "nesterov" else Plain()

@@ -58,7 +58,7 @@ def iterate(
     point = _pack(layout, layout)
     # Extrapolation can settle on a fixed point that the iteration itself runs away from.
     method = accelerator("none" if acceleration == "auto" and unsafe else acceleration, point)
-    batch = _Batch(point)
+    batch = _Batch(point, method.keeps_best)
     solutions: dict[int, Solution] = {}
     calls_after = []
     for k in range(max_iter + 1):
@@ -93,8 +93,8 @@ _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
 class _Batch:
     """Each running image's answer so far. An answer freezes on the device when its image stops."""
 
-    def __init__(self, point: Tensor) -> None:
-        self.images = list(range(len(point)))
+    def __init__(self, point: Tensor, keeps_best: bool) -> None:
+        self.images, self.keeps_best = list(range(len(point))), keeps_best
         self.answer = point
         self.scale = norm(point)
         self.residual = torch.full_like(self.scale, math.inf)
@@ -102,9 +102,7 @@ class _Batch:
         self.diverged = torch.zeros_like(self.scale, dtype=torch.bool)
         self.history = self.scale.new_empty(len(point), 64)
 
-    def record(
-        self, k: int, point: Tensor, update: Tensor, residual: Tensor, kept: Tensor, tol: float
-    ) -> None:
+    def record(self, k: int, point: Tensor, update: Tensor, residual: Tensor, kept: Tensor, tol: float) -> None:
         if k == 0:
             self.scale = torch.maximum(self.scale, update)
         if k == self.history.shape[1]:
@@ -112,8 +110,9 @@ class _Batch:
         self.history[:, k] = residual
         counts = kept & (self.stopped_at < 0)
         sound = update.isfinite() & (update <= BLOW_UP * self.scale)
-        self.answer = torch.where((counts & sound)[:, None], point, self.answer)
-        self.residual = torch.where(counts, residual, self.residual)
+        replaces = counts & ~(residual > self.residual) if self.keeps_best else counts
+        self.answer = torch.where((replaces & sound)[:, None], point, self.answer)
+        self.residual = torch.where(replaces | (counts & ~sound), residual, self.residual)
         self.diverged = self.diverged | (counts & ~sound)
         self.stopped_at = torch.where(counts & (~sound | (residual <= tol)), k, self.stopped_at)
 
@@ -130,9 +129,7 @@ class _Batch:
             k, stop = len(calls_after) - 1, "max_iter"
             reason = f"the residual is {residual:.1e} after {k} iterations, above tol = {tol:g}"
         elif self.diverged[row]:
-            cause = (
-                f"the updates grew {BLOW_UP}-fold" if math.isfinite(residual) else "NaN or infinity appeared"
-            )
+            cause = f"the updates grew {BLOW_UP}-fold" if math.isfinite(residual) else "NaN or infinity appeared"
             stop, reason = "diverged", f"{cause} at iteration {k}; {advice}"
         else:
             stop, reason = "converged", f"the residual reached {tol:g}"

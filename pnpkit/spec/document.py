@@ -40,16 +40,12 @@ class Document:
         """`defaults` names the component that stands at a top-level key which the document leaves out."""
         key: Key = tuple(int(part) if part.isdecimal() else part for part in dotted.split("."))
         data = {**({key[0]: defaults[key[0]]} if key[0] in defaults else {}), **self.data}
-        return replace(
-            self, data=_assigned(data, key, value, dotted), overrides={**self.overrides, key: value}
-        )
+        return replace(self, data=_assigned(data, key, value, dotted), overrides={**self.overrides, key: value})
 
 
 def read_document(file: Path) -> Document:
     if not file.is_file():
-        raise InputError(
-            f"{file} is {'a folder' if file.is_dir() else 'not there'}; give the path of a YAML spec"
-        )
+        raise InputError(f"{file} is {'a folder' if file.is_dir() else 'not there'}; give the path of a YAML spec")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is over {MAX_BYTES:,} bytes, too large for a spec; keep arrays in files")
     data, lines = parse(file.read_bytes(), str(file))
@@ -88,9 +84,7 @@ def _remedy(problem: str) -> str:
         "unacceptable character": "save it as UTF-8",
         "escape": "write paths with / or in single quotes",
     }
-    return next(
-        (text for sign, text in remedies.items() if sign in problem), "check indentation, colons and brackets"
-    )
+    return next((text for sign, text in remedies.items() if sign in problem), "check indentation, colons and brackets")
 
 
 def _walk(node: Node | None, key: Key) -> Iterator[tuple[Key, int]]:
@@ -111,18 +105,14 @@ def _assigned(data: Any, key: Key, value: Any, dotted: str) -> Any:
     head, rest = key[0], key[1:]
     if isinstance(data, list | tuple):
         if not isinstance(head, int) or head >= len(data):
-            raise InputError(
-                f'cannot set {dotted}: "{head}" is in a list; give a position from 0 to {len(data) - 1}'
-            )
+            raise InputError(f'cannot set {dotted}: "{head}" is in a list; give a position from 0 to {len(data) - 1}')
         return [*data[:head], _assigned(data[head], rest, value, dotted), *data[head + 1 :]]
     if isinstance(data, str):
         data = {"file" if head in ("key", "index") else "type": data}
     elif hasattr(data, "model_fields_set"):
         data = {name: entry for name, entry in data if name in data.model_fields_set | {"type"}}
     if not isinstance(data, Mapping | None):
-        raise InputError(
-            f'cannot set {dotted}: the value before "{head}" has no keys; set that value instead'
-        )
+        raise InputError(f'cannot set {dotted}: the value before "{head}" has no keys; set that value instead')
     data = data or {}
     return {**data, head: _assigned(data.get(head), rest, value, dotted)}
 

@@ -64,18 +64,14 @@ class Experiment:
         operator = self.operator(group, dtype)
         context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
         scales = [self.scale(part.input) for part in slices]
-        data = torch.stack(
-            [cast(part.data, torch.float64) / s for part, s in zip(slices, scales, strict=True)]
-        )
+        data = torch.stack([cast(part.data, torch.float64) / s for part, s in zip(slices, scales, strict=True)])
         data, truth = cast(data, dtype, self.device), None
         with torch.no_grad():
             if spec.data.measurements:
                 y = self._prepared(operator, data)
             else:
                 truth = data.to(dtype.to_complex()) if operator.complex_images else data
-                y = torch.cat(
-                    [self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)]
-                )
+                y = torch.cat([self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)])
             if dtype not in group.fidelities:
                 with spec.blame("operator" if spec.fidelity.type == "least_squares" else "fidelity"):
                     group.fidelities[dtype] = spec.fidelity.build(context, operator, y)
@@ -83,9 +79,7 @@ class Experiment:
             start = dict(problem.fidelity.start())
         if start["x"].shape[1:] != context.shape:
             with spec.blame("operator"):
-                raise InputError(
-                    f"A_adjoint gives {times(start['x'].shape[1:])} for {times(context.shape)} images"
-                )
+                raise InputError(f"A_adjoint gives {times(start['x'].shape[1:])} for {times(context.shape)} images")
         if spec.solver.init is not None:
             start["x"] = torch.stack([self._initial(part, start["x"]) for part in slices])
         with spec.blame("solver"):
@@ -117,19 +111,13 @@ class Experiment:
         return {
             "spec": self.spec.resolved(),
             "seed": self.spec.seed,
-            "versions": {"python": platform.python_version()}
-            | {n: metadata.version(n) for n in _LIBRARIES}
-            | versions,
+            "versions": {"python": platform.python_version()} | {n: metadata.version(n) for n in _LIBRARIES} | versions,
             "device": str(self.device),
             "inputs": dict(self.reader.hashes),
         }
 
-    def _group(
-        self, entry: Input, is_complex: bool, measurements: Tensor | None, own: object = None
-    ) -> Group:
-        context = Context(
-            entry.shape, entry.dtype, self.device, self.spec.seed, self.reader, is_complex, measurements
-        )
+    def _group(self, entry: Input, is_complex: bool, measurements: Tensor | None, own: object = None) -> Group:
+        context = Context(entry.shape, entry.dtype, self.device, self.spec.seed, self.reader, is_complex, measurements)
         return self._groups.setdefault((entry.shape, entry.dtype, is_complex, own), Group(context))
 
     def _add(self, entry: Input) -> None:
@@ -172,9 +160,7 @@ class Experiment:
 
     def _simulate(self, operator: Operator, part: Slice, truth: Tensor) -> Tensor:
         # Seeded by content, so that an image's noise depends on neither its name nor its neighbours.
-        digest = hashlib.sha256(
-            cast(part.data, torch.float32).numpy().tobytes() + str(self.spec.seed).encode()
-        )
+        digest = hashlib.sha256(cast(part.data, torch.float32).numpy().tobytes() + str(self.spec.seed).encode())
         seed = int.from_bytes(digest.digest()[:7])
         with self.spec.blame("fidelity"):
             y = self.spec.fidelity.simulate(self._measure(operator, truth), seed)

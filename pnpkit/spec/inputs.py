@@ -45,9 +45,7 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
             array = reader.array(source, keep=False)
         if not data.measurements or formats.extension(source.file) in formats.PICTURES:
             array = to_unit_range(array)
-        precise = (
-            array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
-        )
+        precise = array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
         dtype = torch.float64 if precise else torch.float32
         if data.measurements:
             with spec.blame("data", key):
@@ -65,9 +63,7 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
 def as_slices(array: np.ndarray, source: object) -> np.ndarray:
     """(slice, channel, height, width), from any of the layouts that images are stored in."""
     if array.ndim > 4:
-        raise InputError(
-            f"{source} is {times(array.shape)}; an image or a volume has at most four dimensions"
-        )
+        raise InputError(f"{source} is {times(array.shape)}; an image or a volume has at most four dimensions")
     if array.ndim == 4:
         return array if array.shape[1] in (1, 3) or len(array) not in (1, 3) else array.swapaxes(0, 1)
     shape = formats.image_shape(array.shape)
@@ -83,18 +79,14 @@ def _prepared(slices: np.ndarray, data: Data, source: ArraySource) -> Tensor:
     if data.crop:
         top, left = ((side - wanted) // 2 for side, wanted in zip(slices.shape[2:], data.crop, strict=True))
         if min(top, left) < 0:
-            raise InputError(
-                f"{source} is {times(slices.shape[2:])}, smaller than the crop; make the crop smaller"
-            )
+            raise InputError(f"{source} is {times(slices.shape[2:])}, smaller than the crop; make the crop smaller")
         slices = slices[..., top : top + data.crop[0], left : left + data.crop[1]]
     return torch.from_numpy(slices.astype(np.result_type(slices, np.float32), order="C"))
 
 
 def _measurements(array: np.ndarray, spec: Spec, source: ArraySource) -> tuple[Shape, Tensor]:
     dims = spec.operator.slice_dims
-    if array.ndim == 3 and (
-        2 * array.shape[2] < min(array.shape[:2]) if dims else formats.channels_last(array.shape)
-    ):
+    if array.ndim == 3 and (2 * array.shape[2] < min(array.shape[:2]) if dims else formats.channels_last(array.shape)):
         array = np.moveaxis(array, 2, 0)
     if dims and array.ndim < dims:
         array = array.reshape((1,) * (dims - array.ndim) + array.shape)
@@ -114,10 +106,7 @@ def _sample_file(name: str) -> ArraySource:
 
 def _names(sources: list[ArraySource]) -> Iterator[str]:
     """Each file's stem, numbered where two would give the same output on any file system."""
-    stems = [
-        source.file.name[: -len(formats.extension(source.file))] if source.file else "image"
-        for source in sources
-    ]
+    stems = [source.file.name[: -len(formats.extension(source.file))] if source.file else "image" for source in sources]
     reserved, used = {stem.casefold() for stem in stems}, dict[str, int]()
     for stem in stems:
         count = used.get(stem.casefold(), 0) + 1

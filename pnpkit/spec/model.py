@@ -49,9 +49,7 @@ def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
             # Only the pattern is a pattern: the spec's own folder may have brackets in its name.
             depth = len([part for part in Path(os.path.normpath(pattern)).parts if part != ".."])
             root = place.parents[min(depth, len(place.parents)) - 1]
-            found = [
-                root / name for name in glob.glob(str(place.relative_to(root)), root_dir=root, recursive=True)
-            ]
+            found = [root / name for name in glob.glob(str(place.relative_to(root)), root_dir=root, recursive=True)]
         readable = [file for file in found if file.is_file() and formats.extension(file) in formats.READABLE]
         if visible := sorted(file for file in readable if not file.name.startswith(".")):
             return visible
@@ -85,9 +83,7 @@ class Data(Config):
     """What to reconstruct: ground truth to simulate measurements from, or real measurements."""
 
     images: Sources | None = Field(None, description="Ground truth: a file, folder, glob or list.")
-    sample: Sample | None = Field(
-        None, description="Ground truth: one of scikit-image's pictures, halved in size."
-    )
+    sample: Sample | None = Field(None, description="Ground truth: one of scikit-image's pictures, halved in size.")
     measurements: Sources | None = Field(None, description="Real measurements: a file, folder, glob or list.")
     shape: list[PositiveInt] | None = Field(
         None,
@@ -95,13 +91,9 @@ class Data(Config):
         max_length=3,
         description="The image's shape, where the measurements do not tell it.",
     )
-    crop: tuple[PositiveInt, PositiveInt] | None = Field(
-        None, description="[height, width] of a centred crop."
-    )
+    crop: tuple[PositiveInt, PositiveInt] | None = Field(None, description="[height, width] of a centred crop.")
     grey: bool = Field(False, description="Convert colour images to luminance.")
-    noise: float = Field(
-        0, ge=0, description="Standard deviation of the noise added to simulated measurements."
-    )
+    noise: float = Field(0, ge=0, description="Standard deviation of the noise added to simulated measurements.")
     complex: bool = Field(False, description="Treat the image as complex, even if the data do not show it.")
     scale: AutoOrPositive = Field("auto", description="The image value that the prior sees as 1.")
 
@@ -139,9 +131,7 @@ class Spec(Config):
     fidelity: FidelityRef = _default("fidelity")
     prior: PriorRef = _default("prior")
     solver: SolverRef = _default("solver")
-    checks: list[CheckRef] | None = Field(
-        None, min_length=1, description="Left out: every check that applies."
-    )
+    checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
     budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
 
     _document: Document = PrivateAttr(default_factory=Document)
@@ -166,8 +156,7 @@ class Spec(Config):
                 update={"type": entry.qualified if registry.clashes(entry) else entry.name}
             )
             for entry in registry.of_kind("check")
-            if entry.config.by_default
-            and not any(field.is_required() for field in entry.config.model_fields.values())
+            if entry.config.by_default and not any(field.is_required() for field in entry.config.model_fields.values())
         ]
 
     def resolved(self) -> dict[str, Any]:

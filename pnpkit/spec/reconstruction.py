@@ -80,9 +80,7 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
         size = max(1, BATCH_PIXELS[experiment.device.type] // math.prod(group.context.shape))
         for first in range(0, len(group.slices), size):
             batch = group.slices[first : first + size]
-            for part, result in zip(
-                batch, _solve(experiment, group, batch, partial(report, batch)), strict=True
-            ):
+            for part, result in zip(batch, _solve(experiment, group, batch, partial(report, batch)), strict=True):
                 name = part.input.name
                 solved.setdefault(name, []).append(result)
                 if len(solved[name]) == expected[name]:

@@ -24,9 +24,7 @@ class Replay(Reading):
     """Input files that the witness was not found with."""
 
 
-def replay_witness(
-    file: Path, spec: SpecSource, device: str | torch.device, parts: Mapping[str, Any]
-) -> Replay:
+def replay_witness(file: Path, spec: SpecSource, device: str | torch.device, parts: Mapping[str, Any]) -> Replay:
     arrays, about = read_witness(file)
     try:
         loaded = load(about["spec"] if spec is None else spec, **{**parts, "checks": [about["check"]]})

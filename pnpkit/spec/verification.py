@@ -51,9 +51,7 @@ class Verification:
         for study in self.studies:
             if study.shape == shape:
                 return study
-        raise InputError(
-            f"the witness is for {times(shape)} images, and this spec has none; use its own spec"
-        )
+        raise InputError(f"the witness is for {times(shape)} images, and this spec has none; use its own spec")
 
     def _study(self, group: Group) -> Study:
         experiment, spec = self.experiment, self.spec
@@ -77,7 +75,9 @@ class Verification:
         study = self.studies[0]
         scope = f"Checked on {study.domain}, following at most the first {len(study.working.start['x'])}."
         if self._sizes > 1:
-            scope += f" The operator and the step were checked at {len(self.studies)} of the data's {self._sizes} sizes."
+            scope += (
+                f" The operator and the step were checked at {len(self.studies)} of the data's {self._sizes} sizes."
+            )
         if study.working.truth is None:
             scope += " There is no ground truth: probes come from the starting images, and no distance to the truth was checked."
         return scope

@@ -67,15 +67,13 @@ def _range(steps: tuple[float, float] | None) -> str:
 def _averaged(study: Study) -> Guarantee:
     # A step on G is averaged as soon as D is nonexpansive (P1-RED).
     of_t = study.working.solver.iterates == "T"
-    premise = (
-        premises.is_averaged(study) if of_t else premises.is_nonexpansive(study, False)
-    ) & premises.step_is_safe(study)
+    premise = (premises.is_averaged(study) if of_t else premises.is_nonexpansive(study, False)) & premises.step_is_safe(
+        study
+    )
     if not premise.hold:
         return _unmet("AVG", premise)
     steps = premises.safe_steps(study)
-    summary = (
-        f"plain iteration converges{_range(steps)} if it has a fixed point, and its residual never rises"
-    )
+    summary = f"plain iteration converges{_range(steps)} if it has a fixed point, and its residual never rises"
     return Guarantee("AVG", True, summary, _basis(premise.certified), steps)
 
 
@@ -89,14 +87,10 @@ def _error_bounds(study: Study) -> list[Guarantee]:
     proved = proved_rate(study)
     rate = study.known(best_rate) or proved
     if rate is None:
-        return both_unmet(
-            Premise("no rate is proved, and none was sampled", remedy="add the check error_bound")
-        )
+        return both_unmet(Premise("no rate is proved, and none was sampled", remedy="add the check error_bound"))
     if rate.c >= 1:
         remedy = _remedy(study, [candidate for candidate in (proved, rate) if candidate])
-        return both_unmet(
-            Premise(f"the rate c = {digits(rate.c)} is not below 1 ({rate.source})", remedy=remedy)
-        )
+        return both_unmet(Premise(f"the rate c = {digits(rate.c)} is not below 1 ({rate.source})", remedy=remedy))
     if bench.truth is None:
         return both_unmet(Premise(f"c = {digits(rate.c)}, but the distance to the truth needs ground truth"))
     truths = [Step.at(study, image, truth[None]) for image, truth in enumerate(bench.truth)]
@@ -108,9 +102,7 @@ def _error_bounds(study: Study) -> list[Guarantee]:
     shrinks = f"plain iteration has the rate {digits(rate.c)}"
     ending = f"{scope}. The rate is below 1{_range(rate.steps)} ({rate.source})"
     size_of = (
-        f"{digits(100 * share)}% of the image"
-        if share < 1
-        else "more than the image itself, so of no practical use"
+        f"{digits(100 * share)}% of the image" if share < 1 else "more than the image itself, so of no practical use"
     )
     noisy = Guarantee(
         "P1-T2",

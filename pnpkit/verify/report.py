@@ -66,9 +66,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return any(check.succeeded for check in self.checks) and all(
-            c.succeeded or c.harmless for c in self.checks
-        )
+        return any(check.succeeded for check in self.checks) and all(c.succeeded or c.harmless for c in self.checks)
 
     def __getitem__(self, name: str) -> CheckResult:
         """The first check of this type."""
@@ -76,9 +74,7 @@ class Report:
 
     def __str__(self) -> str:
         answers = [f"{g.result}{f' ({g.basis})' if g.basis else ''}: {g.summary}" for g in self.guarantees]
-        return "\n".join(
-            [*answers, *(f"{check.type}: {check.headline}: {check.summary}" for check in self.checks)]
-        )
+        return "\n".join([*answers, *(f"{check.type}: {check.headline}: {check.summary}" for check in self.checks)])
 
     def raise_if_failed(self) -> None:
         __tracebackhide__ = True
@@ -90,9 +86,7 @@ class Report:
             "version": 1,
             "ok": self.ok,
             "guarantees": [asdict(guarantee) for guarantee in self.guarantees],
-            "checks": [
-                check.as_dict((witness_files or {}).get(index)) for index, check in enumerate(self.checks)
-            ],
+            "checks": [check.as_dict((witness_files or {}).get(index)) for index, check in enumerate(self.checks)],
             "scope": self.scope,
             **self.provenance,
         }

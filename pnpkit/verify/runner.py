@@ -52,9 +52,7 @@ def _outcome(config: CheckConfig, study: Study) -> Outcome:
         with checking(study.seed):
             outcome = check.run(study)
         if not isinstance(outcome, Outcome) or outcome.verdict not in get_args(Verdict):
-            raise TypeError(
-                f"run must return an Outcome with one of the verdicts {', '.join(get_args(Verdict))}"
-            )
+            raise TypeError(f"run must return an Outcome with one of the verdicts {', '.join(get_args(Verdict))}")
     except NotApplicable as reason:
         return Outcome("not_applicable", str(reason), informative=False)
     except InputError:

@@ -50,9 +50,7 @@ def probes(images: int = 1) -> st.SearchStrategy[Probe]:
     )
 
 
-def noisy_images(
-    pictures: Sequence[Tensor], size: tuple[int, int] | None = None
-) -> st.SearchStrategy[Tensor]:
+def noisy_images(pictures: Sequence[Tensor], size: tuple[int, int] | None = None) -> st.SearchStrategy[Tensor]:
     """(1, channel, height, width) tensors near `pictures`, which are channel first."""
     scene = _scene(pictures, size)
     return scene.probes().map(scene.point)
@@ -78,8 +76,7 @@ class Scene:
         self.pictures = [
             picture
             for picture in pictures
-            if len(picture) == self.shape[0]
-            and all(a >= b for a, b in zip(picture.shape, self.shape, strict=True))
+            if len(picture) == self.shape[0] and all(a >= b for a, b in zip(picture.shape, self.shape, strict=True))
         ]
         peak = max(float(picture.abs().max()) for picture in self.pictures)
         self.range = 1.0 if 0.05 <= peak <= 1 or peak == 0 else peak
@@ -119,9 +116,7 @@ class Scene:
                 return self._typed(torch.cos(math.pi * (probe.row * rows + probe.column * columns) / 99))
             case "impulse" | "patch":
                 reach = 0 if probe.family == "impulse" else 3
-                return noise * self._typed(
-                    ((rows - row).abs() <= reach) & ((columns - column).abs() <= reach)
-                )
+                return noise * self._typed(((rows - row).abs() <= reach) & ((columns - column).abs() <= reach))
             case "border":
                 sides = [rows == 0, rows == height - 1, columns == 0, columns == width - 1]
                 return noise * self._typed(sides[probe.seed % 4])
@@ -139,6 +134,4 @@ class Scene:
 
     def _typed(self, values: Tensor) -> Tensor:
         values = values if self.like.is_complex() or not values.is_complex() else values.abs()
-        return (
-            cast(values, self.like.dtype, self.like.device).to(self.like.dtype).expand_as(self.like).clone()
-        )
+        return cast(values, self.like.dtype, self.like.device).to(self.like.dtype).expand_as(self.like).clone()

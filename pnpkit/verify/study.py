@@ -59,9 +59,7 @@ class Study:
     @cached_property
     def prior_scene(self) -> Scene:
         """Renders probes for the prior alone: crops, where it is local."""
-        return (
-            Scene(self._pictures, self._like[..., :CROP, :CROP]) if self.working.prior.local else self.scene
-        )
+        return Scene(self._pictures, self._like[..., :CROP, :CROP]) if self.working.prior.local else self.scene
 
     @property
     def domain(self) -> str:

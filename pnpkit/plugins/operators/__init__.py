@@ -39,13 +39,9 @@ class BlockCsConfig(OperatorConfig):
     """Compressive sensing of each square block, with the image zero-padded right and below."""
 
     type: Literal["block_cs"] = "block_cs"
-    ratio: float | None = Field(
-        None, gt=0, le=1, description="Gaussian orthonormal rows per pixel. Default 0.3."
-    )
+    ratio: float | None = Field(None, gt=0, le=1, description="Gaussian orthonormal rows per pixel. Default 0.3.")
     matrix: ArrayRef | None = Field(None, description="In place of ratio: one column per pixel of a block.")
-    block: int | None = Field(
-        None, ge=1, le=96, description="The side of a block. Default 33, or the matrix's."
-    )
+    block: int | None = Field(None, ge=1, le=96, description="The side of a block. Default 33, or the matrix's.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -64,13 +60,9 @@ class BlockCsConfig(OperatorConfig):
 
 class KSpaceConfig(SameSizeConfig):
     mask: ArrayRef | None = Field(None, description="Which points of k-space are measured: 0 or 1 for each.")
-    ratio: float | None = Field(
-        None, gt=0, le=1, description="In place of mask: the share measured. Default 0.3."
-    )
+    ratio: float | None = Field(None, gt=0, le=1, description="In place of mask: the share measured. Default 0.3.")
     pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
-    dc: Literal["centre", "corner"] = Field(
-        "centre", description="Where masks and k-space have frequency zero."
-    )
+    dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
     trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
 
     @model_validator(mode="after")
@@ -96,9 +88,7 @@ class BlurConfig(SameSizeConfig):
 
     type: Literal["blur"] = "blur"
     kernel: ArrayRef | None = Field(None, description="Used as it is; a picture is scaled to sum to 1.")
-    sigma: float | None = Field(
-        None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6."
-    )
+    sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
     padding: Padding = Field("reflect", description="Beyond the border. With valid, y is smaller than x.")
 
     @model_validator(mode="after")
@@ -122,9 +112,7 @@ class InpaintingConfig(SameSizeConfig):
 
     type: Literal["inpainting"] = "inpainting"
     mask: ArrayRef | None = Field(None, description="1 where a pixel is measured, 0 where it is lost.")
-    ratio: float | None = Field(
-        None, gt=0, le=1, description="In place of mask: the share kept. Default 0.3."
-    )
+    ratio: float | None = Field(None, gt=0, le=1, description="In place of mask: the share kept. Default 0.3.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -145,12 +133,8 @@ class DownsampleConfig(OperatorConfig):
 
     type: Literal["downsample"] = "downsample"
     factor: int = Field(2, ge=1, le=64, description="How many times smaller each side becomes.")
-    filter: Literal["bicubic", "box", "none"] = Field(
-        "bicubic", description="Centred on each block of pixels."
-    )
-    kernel: ArrayRef | None = Field(
-        None, description="In place of filter; centred on each block's first pixel."
-    )
+    filter: Literal["bicubic", "box", "none"] = Field("bicubic", description="Centred on each block of pixels.")
+    kernel: ArrayRef | None = Field(None, description="In place of filter; centred on each block's first pixel.")
     padding: Padding = Field("reflect", description="Beyond the border.")
 
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:

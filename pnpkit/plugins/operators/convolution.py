@@ -19,9 +19,7 @@ _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "repli
 
 def convolution(kernel: Tensor, shape: Shape, padding: str, stride: int = 1, offset: int = 0) -> Operator:
     size = shape[1:]
-    if min(size) < stride or (
-        padding == "valid" and any(k > n for k, n in zip(kernel.shape, size, strict=True))
-    ):
+    if min(size) < stride or (padding == "valid" and any(k > n for k, n in zip(kernel.shape, size, strict=True))):
         raise InputError(f"a {times(size)} image is too small for this kernel and factor; use a larger one")
     if padding == "circular" and all(side % stride == 0 for side in size):
         return CircularConvolution(kernel, size, stride, offset)
@@ -32,15 +30,11 @@ class CircularConvolution(Operator):
     exact_spectrum = True
 
     def __init__(self, kernel: Tensor, size: Shape, stride: int, offset: int) -> None:
-        rows, columns = (
-            (torch.arange(k) - k // 2 - offset) % n for k, n in zip(kernel.shape, size, strict=True)
-        )
+        rows, columns = ((torch.arange(k) - k // 2 - offset) % n for k, n in zip(kernel.shape, size, strict=True))
         wrapped = kernel.new_zeros(size).index_put_((rows[:, None], columns), kernel, accumulate=True)
         self.size, self.stride, self.transfer = size, stride, Constant(rfft2(wrapped))
         # AA' is a filter on the coarse grid: the mean of |transfer|^2 over the frequencies that alias.
-        power = (
-            torch.fft.fft2(wrapped).abs().square().view(stride, size[0] // stride, stride, -1).mean((0, 2))
-        )
+        power = torch.fft.fft2(wrapped).abs().square().view(stride, size[0] // stride, stride, -1).mean((0, 2))
         self._eigenvalues = Constant(power[:, : power.shape[1] // 2 + 1])
 
     def A(self, x: Tensor) -> Tensor:

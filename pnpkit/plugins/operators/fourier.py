@@ -44,9 +44,7 @@ class MaskedFourier(Operator):
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor:
         pull = torch.fft.rfft2(self.A_adjoint(y - self.A(z)))
         eigenvalues = self._eigenvalues.like(z)
-        return z + torch.fft.irfft2(
-            pull * (gamma * eigenvalues.ceil() / (1 + gamma * eigenvalues)), z.shape[2:]
-        )
+        return z + torch.fft.irfft2(pull * (gamma * eigenvalues.ceil() / (1 + gamma * eigenvalues)), z.shape[2:])
 
     def structure(self) -> Spectrum:
         return Spectrum(float(self._eigenvalues.value.max()), float(self._eigenvalues.value.min()))

@@ -77,9 +77,7 @@ def check_dc(density: Tensor, config: KSpaceConfig, what: str) -> None:
     def around(place: str, share: int) -> float:
         centred = density if place == "centre" else torch.fft.fftshift(density)
         reaches = [max(2, side // share) for side in density.shape]
-        window = tuple(
-            slice(max(0, n // 2 - r), n // 2 + r + 1) for n, r in zip(density.shape, reaches, strict=True)
-        )
+        window = tuple(slice(max(0, n // 2 - r), n // 2 + r + 1) for n, r in zip(density.shape, reaches, strict=True))
         return float(centred[window].mean())
 
     other = "corner" if config.dc == "centre" else "centre"

@@ -58,9 +58,7 @@ class SubspaceConfig(PriorConfig):
     """The orthogonal projection onto a subspace."""
 
     type: Literal["subspace"] = "subspace"
-    basis: ArrayRef | None = Field(
-        None, description="Vectors that span it: images, or the columns of a matrix."
-    )
+    basis: ArrayRef | None = Field(None, description="Vectors that span it: images, or the columns of a matrix.")
     frequencies: int | None = Field(
         None, ge=1, description="In place of basis: the lowest cosines along each axis. Default 8."
     )

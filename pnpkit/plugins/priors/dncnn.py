@@ -51,9 +51,7 @@ def _in_order(names: list[str], from_deepinv: bool) -> list[str]:
         return [int(digits) for digits in re.findall(r"\d+", name)]
 
     if from_deepinv:
-        return sorted(
-            names, key=lambda name: ([part in name for part in _DEEPINV_ORDER[::-1]], numbers(name))
-        )
+        return sorted(names, key=lambda name: ([part in name for part in _DEEPINV_ORDER[::-1]], numbers(name)))
     return sorted(names, key=numbers) if len({re.sub(r"\d+", "", name) for name in names}) == 1 else names
 
 
@@ -82,14 +80,10 @@ def _layers(file: Path, modules: dict[str, Module]) -> list[Layer]:
             layers[-1] = layers[-1].then_batch_norm(mean, variance, weight, module.get("bias"), eps=1e-5)
             after_convolution = False
         else:
-            raise refuse(
-                f'"{name or next(iter(module))}" is neither a convolution nor a batch norm after one'
-            )
+            raise refuse(f'"{name or next(iter(module))}" is neither a convolution nor a batch norm after one')
     for before, after in itertools.pairwise([*layers, layers[0]]):
         if len(before.weight) != after.weight.shape[1]:
-            raise refuse(
-                f"a layer gives {len(before.weight)} channels where {after.weight.shape[1]} are needed"
-            )
+            raise refuse(f"a layer gives {len(before.weight)} channels where {after.weight.shape[1]} are needed")
     return [layer.then(Activation("relu")) for layer in layers[:-1]] + layers[-1:]
 
 

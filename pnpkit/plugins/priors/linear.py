@@ -16,9 +16,7 @@ from ...core.tensors import Constant, Shape
 def cosines(shape: Shape, count: int) -> Tensor:
     """The lowest count x count images of the DCT-II, in each channel."""
     rows, columns = (
-        torch.cos(
-            torch.outer(torch.arange(min(count, n)).double(), torch.arange(n).double() + 0.5) * math.pi / n
-        )
+        torch.cos(torch.outer(torch.arange(min(count, n)).double(), torch.arange(n).double() + 0.5) * math.pi / n)
         for n in shape[1:]
     )
     return torch.einsum("ac,ih,jw->aijchw", torch.eye(shape[0]).double(), rows, columns).flatten(0, 2)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...core.protocols import Prior
 from ...core.structure import Shrinkage
-from ...core.tensors import each, norm, ratio
+from ...core.tensors import each, norm
 
 MAX_ITERATIONS = 5000
 
@@ -26,7 +26,7 @@ class TotalVariation(Prior):
             return z + self.weight * _divergence(next(itertools.islice(duals, self.iterations - 1, None)))
         # Each image fades from one checkpoint to the next as its error estimate passes the tolerance.
         # A hard stop would make D jump, and an outer iteration could then not settle.
-        allowed = self.tol * norm(z) / self.weight
+        allowed = self.tol * (norm(z) / self.weight).clamp_min(math.sqrt(z[0].numel()))
         result = previous = torch.zeros_like(z)
         unfinished, checkpoint = torch.ones_like(allowed), 4
         for count, dual in enumerate(duals, start=1):
@@ -34,7 +34,7 @@ class TotalVariation(Prior):
                 continue
             current = _divergence(dual)
             result = result + each(unfinished, z) * (current - previous)
-            unfinished = unfinished * (2 * ratio(norm(current - previous), allowed) - 1).clamp(0, 1)
+            unfinished = unfinished * (2 * norm(current - previous) / allowed - 1).clamp(0, 1)
             if count >= MAX_ITERATIONS or not (unfinished > 0).any():
                 break
             previous, checkpoint = current, math.ceil(1.4 * checkpoint)

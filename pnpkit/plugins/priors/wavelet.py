@@ -22,9 +22,7 @@ class WaveletShrinkage(Prior):
     bounds = Bounds(lipschitz=1, alpha=1, averaged=0.5)
 
     def __init__(self, name: str, levels: int, threshold: float, entries: int) -> None:
-        orthogonal = [
-            wavelet for family in ("haar", "db", "sym", "coif") for wavelet in pywt.wavelist(family)
-        ]
+        orthogonal = [wavelet for family in ("haar", "db", "sym", "coif") for wavelet in pywt.wavelist(family)]
         if name not in orthogonal:
             raise InputError(f'"{name}" is not an orthogonal wavelet; {suggest(name, orthogonal)}')
         wavelet = pywt.Wavelet(name)

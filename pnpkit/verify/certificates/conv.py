@@ -106,9 +106,7 @@ class ChainCertificate:
             found = min(found, (variable.detach(), float(gains.detach().max())), key=lambda entry: entry[1])
             return float(value.detach()), gradient.numpy()
 
-        minimize(
-            loss, logs.numpy(), jac=True, method="L-BFGS-B", options={"maxfun": steps, "ftol": 0, "gtol": 0}
-        )
+        minimize(loss, logs.numpy(), jac=True, method="L-BFGS-B", options={"maxfun": steps, "ftol": 0, "gtol": 0})
         return found
 
     def _prove(self, scales: list[Tensor]) -> float:

@@ -53,9 +53,7 @@ def on_sparse(study: Study, k: int) -> Restricted | None:
     units = study.precise.tensor(torch.eye(entries)).view(entries, *study.shape)
     gram = _gram(study, units)
     supports = torch.tensor(list(itertools.combinations(range(entries), k)))
-    eigenvalues = torch.cat(
-        [torch.linalg.eigvalsh(gram[s[:, :, None], s[:, None]]) for s in supports.split(10_000)]
-    )
+    eigenvalues = torch.cat([torch.linalg.eigvalsh(gram[s[:, :, None], s[:, None]]) for s in supports.split(10_000)])
     support = supports[eigenvalues[:, 0].argmin()]
     vector = torch.linalg.eigh(gram[support][:, support]).eigenvectors[:, 0]
     weakest = torch.tensordot(vector.to(units), units[support], dims=1)[None]

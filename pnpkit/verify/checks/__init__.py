@@ -101,12 +101,8 @@ class NonexpansiveConfig(CheckConfig):
     """The Lipschitz constant of D. Naming the check claims that it is at most 1."""
 
     type: Literal["nonexpansive"] = "nonexpansive"
-    averaged: float | None = Field(
-        None, gt=0, le=1, description="Also claim that D is averaged, with this theta."
-    )
-    firmly: bool = Field(
-        False, description="Also claim that D is firmly nonexpansive, which is averaged: 0.5."
-    )
+    averaged: float | None = Field(None, gt=0, le=1, description="Also claim that D is averaged, with this theta.")
+    firmly: bool = Field(False, description="Also claim that D is firmly nonexpansive, which is averaged: 0.5.")
 
     def build(self) -> Check:
         from .lipschitz import Nonexpansive
@@ -135,9 +131,7 @@ class SRecConfig(CheckConfig):
         "denoised",
         description="Denoised data, the solver's iterates, or the set that the prior projects onto.",
     )
-    basis: ArrayRef | None = Field(
-        None, description="For domain: subspace, vectors that span another subspace."
-    )
+    basis: ArrayRef | None = Field(None, description="For domain: subspace, vectors that span another subspace.")
 
     @model_validator(mode="after")
     def _basis_needs_its_domain(self) -> Self:

@@ -56,6 +56,4 @@ class BoundedResidual(Check):
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         value, limit = _residual(study.precise, witness.arrays["x"][None]), witness.notes["limit"]
-        return Reading(
-            "|R(x)|", value, limit, limit is not None and value > limit * (1 + study.prior_tolerance)
-        )
+        return Reading("|R(x)|", value, limit, limit is not None and value > limit * (1 + study.prior_tolerance))

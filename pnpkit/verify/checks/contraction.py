@@ -2,7 +2,10 @@
 
 import itertools
 
+import torch
+
 from ...core.structure import is_ours
+from ...core.tensors import flat
 from ..certificates.operators import on_all_images
 from ..certificates.priors import proved_lipschitz
 from ..study import Study
@@ -24,6 +27,15 @@ def _contracts(ratio: float, rounding: float) -> bool:
     return ratio < (1 - rounding if rounding < 1e-8 else 1 + rounding)
 
 
+def _screened(points: list[Step]) -> list[tuple[float, Step, Step]]:
+    """The pairs that lie well above rounding, each with a lower bound on its ratio."""
+    before = torch.pdist(flat(torch.cat([point.x for point in points])).double()).tolist()
+    after = torch.pdist(flat(torch.cat([point.following for point in points])).double()).tolist()
+    rounding = 4 * points[0].bench.rounding * max(size(point.x) for point in points)
+    pairs = zip(itertools.combinations(points, 2), before, after, strict=True)
+    return [((later - rounding) / apart, a, b) for (a, b), apart, later in pairs if apart > 100 * rounding]
+
+
 class Contraction(Check):
     def run(self, study: Study) -> Outcome:
         if study.working.solver.iterates is None:
@@ -32,9 +44,7 @@ class Contraction(Check):
         for run, anchor in zip(study.shared(trajectories), study.shared(anchors), strict=True):
             points = denoised(run) + [anchor] * (size(anchor.R) <= anchor.slack / 10)
             pairs += [(_ratio(a, b), a, b) for a, b in itertools.combinations(points, 2)]
-        pairs = sorted(
-            (pair for pair in pairs if pair[0][1] < 0.01), key=lambda pair: pair[0][1] - pair[0][0]
-        )
+        pairs = sorted((pair for pair in pairs if pair[0][1] < 0.01), key=lambda pair: pair[0][1] - pair[0][0])
         upper = _proved(study)
         if not pairs and (upper is None or upper >= 1):
             raise NotApplicable("the iterates do not move, so they form no pair")
@@ -49,19 +59,13 @@ class Contraction(Check):
         if not study.named:
             return Outcome("measured", summary, constants, witness=witness)
         if not contracts:
-            return Outcome(
-                "failed", f"{summary}, so the step does not contract them", constants, witness=witness
-            )
+            return Outcome("failed", f"{summary}, so the step does not contract them", constants, witness=witness)
         if upper is not None and upper < 1:
             return Outcome("certified", f"{summary}: proved < 1", constants, witness=witness)
-        return Outcome(
-            "passed", f"{summary}: none is stretched; other pairs may be", constants, witness=witness
-        )
+        return Outcome("passed", f"{summary}: none is stretched; other pairs may be", constants, witness=witness)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
-        a, b = (
-            Step.at(study, witness.notes["image"], witness.arrays[name][None], precise=True) for name in "xz"
-        )
+        a, b = (Step.at(study, witness.notes["image"], witness.arrays[name][None], precise=True) for name in "xz")
         ratio, rounding = _ratio(a, b)
         return Reading("the ratio of one step", ratio, 1.0, not _contracts(ratio, rounding))
 
@@ -76,6 +80,4 @@ def _proved(study: Study) -> float | None:
     k, everywhere = proved_lipschitz(study, 0), on_all_images(study)
     if k is None or k > 1 or everywhere is None:
         return None
-    return q_corrected(
-        solver.step_size(problem), everywhere.smallest, everywhere.largest + 2 * solver.tau(problem)
-    )
+    return q_corrected(solver.step_size(problem), everywhere.smallest, everywhere.largest + 2 * solver.tau(problem))

@@ -62,9 +62,7 @@ class Contract(Check):
         candidates = [*(self.arrays(study, probe) for _, probe in draws[:2]), *self.sharpened(study)]
         worst, arrays = max(map(confirmed, candidates), key=lambda found: found[0])
         if worst <= tolerance:
-            summary = (
-                f"{self.claim} in {len(draws)} draws, to a relative {worst:.0e} (allowed: {tolerance:.0e})"
-            )
+            summary = f"{self.claim} in {len(draws)} draws, to a relative {worst:.0e} (allowed: {tolerance:.0e})"
             return Outcome("passed", summary, details={"defect": worst})
         notes = {}
         simple = shrink(strategy, draws, score, max(tolerance, 10 * study.working.rounding), study.seed)
@@ -190,9 +188,7 @@ class Gradient(Contract):
         slope, scale = float(dot(gradient, direction)), size(gradient) + problem.smoothness() * reach
         defects = []
         for length in (reach * 10.0**-power for power in range(8)):
-            above, below = (
-                float(problem.fidelity.value({"x": x + s * direction})) for s in (length, -length)
-            )
+            above, below = (float(problem.fidelity.value({"x": x + s * direction})) for s in (length, -length))
             if bench.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:
                 defects.append(relative(abs((above - below) / (2 * length) - slope), scale))
         return min(defects)

@@ -50,9 +50,7 @@ class ErrorBound(Check):
                     summary += _promise(c, "sampled")
             case _:
                 informative = False
-                summary += (
-                    "They hold for any image, so they are uninformative about a solver of neither T nor G"
-                )
+                summary += "They hold for any image, so they are uninformative about a solver of neither T nor G"
         if study.working.truth is None:
             informative = False
             summary += ". With no ground truth, errors are measured from the last iterate, not from the truth"
@@ -71,14 +69,10 @@ def _promise(c: float, basis: str) -> str:
 def _red_rate(study: Study) -> float | None:
     """q of P1-RED, if a certificate or a search leaves D nonexpansive."""
     proved = proved_lipschitz(study, 0)
-    if (proved is None or proved > 1) and study.shared(
-        search_lipschitz, 0.0
-    ).pair.ratio > 1 + study.prior_tolerance:
+    if (proved is None or proved > 1) and study.shared(search_lipschitz, 0.0).pair.ratio > 1 + study.prior_tolerance:
         return None
     solver, problem = study.working.solver, study.working.problem
-    return q_corrected(
-        solver.step_size(problem), trajectory_mu(study), lambda_bound(study) + 2 * solver.tau(problem)
-    )
+    return q_corrected(solver.step_size(problem), trajectory_mu(study), lambda_bound(study) + 2 * solver.tau(problem))
 
 
 def _curves(run: list[Step], anchor: Step) -> dict[str, list[float]]:
@@ -89,8 +83,7 @@ def _curves(run: list[Step], anchor: Step) -> dict[str, list[float]]:
         bounds = [bound for bound in (recursion(step, anchor), model_recursion(step, anchor)) if bound]
         corrected.append(min((bound.c * corrected[-1] + bound.offset for bound in bounds), default=math.inf))
     after_the_fact = [
-        (step.misfit + anchor.misfit) / math.sqrt(mu) if (mu := pair_mu(step, anchor)) else math.inf
-        for step in run
+        (step.misfit + anchor.misfit) / math.sqrt(mu) if (mu := pair_mu(step, anchor)) else math.inf for step in run
     ]
     return {"error": errors, "corrected": corrected, "P1-POST (i)": after_the_fact}
 

@@ -30,18 +30,14 @@ class FixedPoints(Check):
             zeros = study.shared(equivalence.common_zeros)
             assert zeros is not None
             result = audit(study, equivalence.theorem_three, zeros)
-            summary = (
-                f"Fix(T) = Zer(G): the premises of P1-T3 are met, and (i)-(iii) hold at {result.count} steps"
-            )
+            summary = f"Fix(T) = Zer(G): the premises of P1-T3 are met, and (i)-(iii) hold at {result.count} steps"
             return self._outcome(result, summary, True, {"result": "P1-T3"})
         found = study.shared(equivalence.red_points)
         reds = [red for red, _ in found]
         result = audit(study, equivalence.link_and_gap, reds, extra=reds)
         residual, tau = max(residual for _, residual in found), equivalence.link_tau(study)
         gap = max(size(red.R) / (size(red.x) or 1) for red in reds)
-        summary = (
-            f"P1-T3 does not apply ({premises.failing}). P1-LINK and P1-GAP hold at {result.count} steps. "
-        )
+        summary = f"P1-T3 does not apply ({premises.failing}). P1-LINK and P1-GAP hold at {result.count} steps. "
         if residual <= MATCHED:
             partner = "PnP's" if study.shared(equivalence.is_tight) else "that of x <- D(prox(x))"
             summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {100 * gap:.2g}% apart (residual {residual:.0e})"
@@ -52,9 +48,7 @@ class FixedPoints(Check):
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         of_theorem = witness.notes["inequality"].startswith("P1-T3")
-        return replay_audit(
-            study, witness, equivalence.theorem_three if of_theorem else equivalence.link_and_gap
-        )
+        return replay_audit(study, witness, equivalence.theorem_three if of_theorem else equivalence.link_and_gap)
 
     @staticmethod
     def _outcome(result: Audit, summary: str, informative: bool, details: dict[str, object]) -> Outcome:

@@ -23,9 +23,7 @@ def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limi
         limit,
     )
     if interval.upper is not None and found.pair.ratio > interval.upper * (1 + study.prior_tolerance):
-        raise ArithmeticError(
-            f"a pair contradicts the certificate: {label} {interval}; please report this bug"
-        )
+        raise ArithmeticError(f"a pair contradicts the certificate: {label} {interval}; please report this bug")
     verdict = at_most(interval, study.prior_tolerance)
     arrays = {"x": found.pair.x[0], "z": found.pair.z[0]}
     notes: dict[str, object] = {"shift": float(shift), "limit": limit, "ratio": found.pair.ratio}

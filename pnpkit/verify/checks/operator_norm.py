@@ -40,9 +40,7 @@ class StepSize(Check):
         assert interval.lower is not None
         limit = _limit(study, interval.lower)
         if limit is None:
-            return Outcome(
-                "measured", f"the step is {digits(step)}; the solver states no safe range", constants
-            )
+            return Outcome("measured", f"the step is {digits(step)}; the solver states no safe range", constants)
         details = {"step": step, "limit": limit}
         if _is_outside(step, limit):
             auto = bench.solver.auto_step(bench.problem)

@@ -29,11 +29,7 @@ class Repeatable(Contract):
             return outcome
         arrays = {name: array[None] for name, array in outcome.witness.arrays.items()}
         faults = [what for what, defect in _defects(study.precise, arrays) if defect > self.tolerance(study)]
-        return (
-            replace(outcome, summary=f"{faults[0]}: {outcome.summary.partition(': ')[2]}")
-            if faults
-            else outcome
-        )
+        return replace(outcome, summary=f"{faults[0]}: {outcome.summary.partition(': ')[2]}") if faults else outcome
 
     def arrays(self, study: Study, probe: Probe) -> Arrays:
         other = replace(probe, background="ramp", noise=50, seed=probe.seed + 1)
@@ -54,9 +50,7 @@ def _defects(bench: Bench, arrays: Arrays) -> Iterator[tuple[str, float]]:
     yield from _misbehaviour("the prior", bench.prior, arrays["x"], arrays["z"], 1.0)
     gain = bench.problem.smoothness() ** 0.5
     yield from _misbehaviour("A", operator.A, *images, gain)
-    yield from _misbehaviour(
-        "A_adjoint", operator.A_adjoint, *(operator.A(x.clone()) for x in images), gain=gain
-    )
+    yield from _misbehaviour("A_adjoint", operator.A_adjoint, *(operator.A(x.clone()) for x in images), gain=gain)
 
 
 def _misbehaviour(

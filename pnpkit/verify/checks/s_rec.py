@@ -47,9 +47,7 @@ class MuCheck(Check):
         interval = Interval(lower or None, upper, domain, self.limit)
         verdict = at_least(interval, study.operator_tolerance)
         witness = (
-            Witness({"x": pair.x[0], "z": pair.z[0]}, {"denoise": denoise, "mu": upper})
-            if upper is not None
-            else None
+            Witness({"x": pair.x[0], "z": pair.z[0]}, {"denoise": denoise, "mu": upper}) if upper is not None else None
         )
         vanishes = upper is not None and upper <= 1e-9 * study.working.problem.smoothness()
         summary = f"on {domain}, {sentence('mu', interval, verdict, '≥', search)}"
@@ -78,9 +76,7 @@ class SRec(MuCheck):
     def _on_subspace(self, study: Study) -> Outcome:
         if self.basis is None:
             if model_set(study.working.prior) is None:
-                raise NotApplicable(
-                    "the prior does not project onto a subspace or a union of them; give a basis"
-                )
+                raise NotApplicable("the prior does not project onto a subspace or a union of them; give a basis")
             pair, restricted, search = _on_model(study)
             return self.outcome(study, pair, [restricted], "the set that the prior projects onto", search)
         restricted = on_span(study, orthonormal_images(study.read(self.basis), study.shape))

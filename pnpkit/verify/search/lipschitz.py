@@ -1,14 +1,12 @@
 """The search for a Lipschitz constant: hypothesis, Lanczos on the Jacobian, ascent, and a float64 check."""
 
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from ...core.structure import Convolutional, innermost
+from ...core.structure import Convolutional, Shrinkage, innermost
 from ...core.tensors import noise_like, norm, unit
 from ..bench import DOUBLE
 from ..certificates.priors import proved_lipschitz
@@ -33,7 +31,7 @@ def search_lipschitz(study: Study, shift: float) -> Finding:
     study.require_a_function()
     scene, structure = study.prior_scene, innermost(study.working.prior)
     search = _Search(study, shift)
-    draws = explore(scene.probes(), search.score, search.effort(48), study.seed)
+    draws = explore(scene.probes(), search.score, study.effort(48, scene.shape), study.seed)
     drawn = [search.quick.pair(*scene.pair(probe)) for _, probe in draws[:2]]
     search.consider(drawn[0])
     stages = [f"{len(draws)} draws"]
@@ -64,9 +62,7 @@ def search_lipschitz(study: Study, shift: float) -> Finding:
 def shrunk_example(study: Study, shift: float, limit: float) -> tuple[Probe, Pair] | None:
     """A simple pair that is stretched by more than `limit`, if one of hypothesis's own draws was."""
     search, scene = _Search(study, shift), study.prior_scene
-    probe = shrink(
-        scene.probes(), study.shared(search_lipschitz, shift).draws, search.score, limit, study.seed
-    )
+    probe = shrink(scene.probes(), study.shared(search_lipschitz, shift).draws, search.score, limit, study.seed)
     if probe is None:
         return None
     pair = search.exact.pair(*scene.pair(probe))
@@ -77,10 +73,14 @@ class _Search:
     def __init__(self, study: Study, shift: float) -> None:
         self.study, self.scene = study, study.prior_scene
         self.quick, self.exact = Stretch(study.working, shift), Stretch(study.precise, shift)
-        self.effort: Callable[[int], int] = functools.partial(study.effort, shape=self.scene.shape)
+        # A prior that iterates inside costs more to differentiate than a deep network, for less to find.
+        self.share = 0.2 if isinstance(innermost(study.working.prior), Shrinkage) else 1.0
         self.found = Pair(-math.inf, self.scene.like, self.scene.like)
         self.size = self.scene.range * math.sqrt(self.scene.like.numel())
         self.double = study.precise.prior_rounding == DOUBLE
+
+    def effort(self, count: int) -> int:
+        return self.study.effort(round(count * self.share), self.scene.shape)
 
     def score(self, probe: Probe) -> float:
         return self.quick.pair(*self.scene.pair(probe)).ratio
@@ -118,9 +118,7 @@ class _Search:
         steps = 2 * entries if entries <= 32 else self.effort(20)
         for point in points[1:]:
             x = self.exact.bench.tensor(point)
-            self.follow(
-                x, gradient_free.arnoldi(self.exact, x, noise_like(x, self.study.seed), length, steps)
-            )
+            self.follow(x, gradient_free.arnoldi(self.exact, x, noise_like(x, self.study.seed), length, steps))
         x = drawn[0].x
         even = Pair(0.0, x, x + 0.01 * self.scene.range * noise_like(x, self.study.seed).sgn())
         for pair in (even, drawn[-1]):

@@ -110,11 +110,14 @@ def search_mu(study: Study) -> WeakPair:
 def _hide(bench: Bench, u: Tensor, z: Tensor, steps: int, goal: float) -> WeakPair:
     target, method, found = bench.D(z), accelerator("anderson", flat(u)), WeakPair(torch.inf, u, z)
     floor = bench.problem.smoothness() * (3 * bench.rounding * float(norm(target) / norm(u - z))) ** 2
+    lowest = []
     for _ in range(steps):
         output = bench.D(u)
         if (mu := mu_of(bench, output, target)) < found.mu:
             found = WeakPair(mu, u, z)
-        if mu <= max(goal, floor) or not output.isfinite().all():
+        lowest.append(found.mu)
+        stalled = len(lowest) > steps // 4 + 2 and found.mu > 0.5 * lowest[-steps // 4 - 2]
+        if mu <= max(goal, floor) or stalled or not output.isfinite().all():
             break
         correction = _visible(bench, output - target)
         u = unflat(method.advance(flat(u), flat(u - correction), norm(correction))[1], u)

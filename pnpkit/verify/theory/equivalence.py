@@ -46,9 +46,7 @@ def theorem_three(step: Step, p: Step) -> Iterator[Comparison]:
         yield Comparison("P1-T3 (i)", curvature, float(dot(field, h)), area * stiffness)
     if size(step.T - p.T) <= size(step.z - p.z) + slack:
         residuals = r + size(p.x - p.T)
-        yield Comparison(
-            "P1-T3 (ii)", gamma * (2 - gamma * lam) * measured, 2 * residuals * size(h), 2 * area
-        )
+        yield Comparison("P1-T3 (ii)", gamma * (2 - gamma * lam) * measured, 2 * residuals * size(h), 2 * area)
     if size(step.T - step.Dx) <= size(step.z - step.x) + slack:
         yield Comparison("P1-T3 (iii)", size(step.R), r + gamma * size(step.grad), 2 * slack)
 
@@ -57,9 +55,7 @@ def is_tight(study: Study) -> bool:
     """Whether A'A / lambda is a projector, which makes the data prox a gradient step."""
     bench = study.precise
     lam, once = bench.problem.smoothness(), bench.operator.gram(noise_like(bench.start["x"][:1], study.seed))
-    return size(bench.operator.gram(once) - lam * once) <= max(1e-9, study.operator_tolerance) * lam * size(
-        once
-    )
+    return size(bench.operator.gram(once) - lam * once) <= max(1e-9, study.operator_tolerance) * lam * size(once)
 
 
 def link_tau(study: Study) -> float:
@@ -118,6 +114,4 @@ def link_and_gap(step: Step, red: Step) -> Iterator[Comparison]:
     yield Comparison("P1-GAP", size(field), bound, slack)
     if (mu := pair_mu(step, red)) and is_nonexpansive_on(step, red):
         distance = size(step.x - red.x)
-        yield Comparison(
-            "P1-GAP distance", distance, size(field - red.G(tau)) / mu, slack * math.sqrt(2) / mu
-        )
+        yield Comparison("P1-GAP distance", distance, size(field - red.G(tau)) / mu, slack * math.sqrt(2) / mu)

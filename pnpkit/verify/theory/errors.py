@@ -81,9 +81,7 @@ def error_inequalities(step: Step, anchor: Step) -> Iterator[Comparison]:
         yield declared_map(step)
     for bound in (recursion(step, anchor), model_recursion(step, anchor)):
         if bound and not (bound.name == "P1-T2" and size(step.z - anchor.x) <= step.slack):
-            yield Comparison(
-                bound.name, after, bound.c * before + bound.offset, slack * (1 + bound.c + bound.k)
-            )
+            yield Comparison(bound.name, after, bound.c * before + bound.offset, slack * (1 + bound.c + bound.k))
     if step.solver.iterates == "T":
         shrunk = q_corrected(step.gamma, mu or 0.0, lam) * before
         rest = step.gamma * size(anchor.grad) + size(step.z - step.T)

@@ -14,9 +14,7 @@ def q_published(gamma: float, mu: float, lam: float) -> float:
     return max(abs(1 - gamma * mu), abs(1 - gamma * lam))
 
 
-def published_offset(
-    c: float, alpha: float, delta: float, mu: float, lam: float, model: float, noise: float
-) -> float:
+def published_offset(c: float, alpha: float, delta: float, mu: float, lam: float, model: float, noise: float) -> float:
     """The epsilon of Liu et al. 2021, Theorem 2. `model` is dist(x*, Zer R) and `noise` is |e|."""
     if mu <= 0:
         return math.inf

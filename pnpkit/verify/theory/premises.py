@@ -32,8 +32,7 @@ class Premise:
         if self.hold and other.hold:
             return Premise(certified=self.certified and other.certified)
         failing, remedies = (
-            [text for text in texts if text]
-            for texts in ((self.failing, other.failing), (self.remedy, other.remedy))
+            [text for text in texts if text] for texts in ((self.failing, other.failing), (self.remedy, other.remedy))
         )
         return Premise("; ".join(failing), remedy="; ".join(remedies) or None)
 
@@ -72,13 +71,9 @@ def is_nonexpansive(study: Study, search: bool) -> Premise:
     x, z = found.pair.x, found.pair.z
     moved = x - z - study.precise.D(x) + study.precise.D(z)
     weight = 2 * float(dot(moved, x - z)) / size(moved) ** 2
-    remedy = (
-        f"relax the prior with a weight below {digits(weight)}, which the worst pair needs, and check again"
-    )
+    remedy = f"relax the prior with a weight below {digits(weight)}, which the worst pair needs, and check again"
     if weight <= 0:
-        return Premise(
-            f"D is expansive, Lip(D) ≥ {digits(found.pair.ratio)}, and no relaxation weight mends that"
-        )
+        return Premise(f"D is expansive, Lip(D) ≥ {digits(found.pair.ratio)}, and no relaxation weight mends that")
     return Premise(f"D is expansive, Lip(D) ≥ {digits(found.pair.ratio)}", remedy=remedy)
 
 
@@ -90,9 +85,7 @@ def is_averaged(study: Study) -> Premise:
         return nonexpansive
     if study.shared(search_lipschitz, 1 - THETA).pair.ratio <= THETA * (1 + study.prior_tolerance):
         return Premise()
-    return Premise(
-        f"D is not {THETA}-averaged", remedy="relax the prior with any weight below 1, such as 0.5"
-    )
+    return Premise(f"D is not {THETA}-averaged", remedy="relax the prior with any weight below 1, such as 0.5")
 
 
 def theorem_three_premises(study: Study, search: bool) -> Premise:
@@ -107,8 +100,6 @@ def theorem_three_premises(study: Study, search: bool) -> Premise:
         anchor = study.shared(anchors)[0]
         share = size(anchor.R) / (size(anchor.x) or 1)
         where = "last iterate" if study.working.truth is None else "truth"
-        cause = (
-            f"|R| is {100 * share:.2g}% of the {where}" if share > anchor.rounding else "the data are noisy"
-        )
+        cause = f"|R| is {100 * share:.2g}% of the {where}" if share > anchor.rounding else "the data are noisy"
         return Premise(f"no common zero of grad g and R was found: {cause}") & step
     return is_nonexpansive(study, search) & step

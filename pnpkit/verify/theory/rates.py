@@ -30,9 +30,7 @@ class Rate:
     """Whether c also bounds the ratio of any two iterates."""
 
 
-def _by_lipschitz(
-    k: float, c: float, certified: bool, source: str, steps: tuple[float, float] | None
-) -> Rate:
+def _by_lipschitz(k: float, c: float, certified: bool, source: str, steps: tuple[float, float] | None) -> Rate:
     return Rate(c, certified, source, steps, lambda w: (k * w.gamma * size(w.grad) + size(w.R)) / (1 - c))
 
 

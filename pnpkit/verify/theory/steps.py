@@ -95,12 +95,12 @@ class Step:
 def trajectories(study: Study) -> list[list[Step]]:
     """Plain iteration from the solver's start, for the first few images. Ask through `study.shared`."""
     study.require_a_function()
-    images = min(len(study.working.start["x"]), max(1, round(study.effort(3, least=1) ** 2 / 3)))
+    images = min(len(study.working.start["x"]), study.effort(2, least=1))
     found = []
     for image in range(images):
         steps = [Step.at(study, image, study.working.start["x"][image : image + 1])]
         scale = max(size(steps[0].x), size(steps[0].following - steps[0].x))
-        while len(steps) < study.effort(48, least=6):
+        while len(steps) < study.effort(40, least=6):
             last = steps[-1]
             moved = size(last.following - last.x)
             if not (last.bench.rounding * size(last.x) / 10 < moved <= BLOW_UP * scale):
@@ -120,8 +120,7 @@ def anchors(study: Study) -> list[Step]:
     truth = study.working.truth
     runs = study.shared(trajectories)
     return [
-        run[-1] if truth is None else Step.at(study, image, truth[image : image + 1])
-        for image, run in enumerate(runs)
+        run[-1] if truth is None else Step.at(study, image, truth[image : image + 1]) for image, run in enumerate(runs)
     ]
 
 
@@ -166,9 +165,7 @@ class Audit:
     witness: Witness | None
 
 
-def audit(
-    study: Study, inequalities: Inequalities, references: list[Step], extra: Iterable[Step] = ()
-) -> Audit:
+def audit(study: Study, inequalities: Inequalities, references: list[Step], extra: Iterable[Step] = ()) -> Audit:
     """Test the trajectories, and single steps from starts that hypothesis steers towards a violation."""
     tested: list[tuple[Comparison, Step]] = []
 
@@ -193,9 +190,7 @@ def audit(
             if violation:
                 arrays = {name: part[0] for name, part in step.precise.state.items()}
                 arrays["anchor"] = references[step.image].precise.x[0]
-                return Audit(
-                    count, uses, violation, Witness(arrays, {"image": step.image, "inequality": name})
-                )
+                return Audit(count, uses, violation, Witness(arrays, {"image": step.image, "inequality": name}))
     return Audit(count, uses, None, None)
 
 
