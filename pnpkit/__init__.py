@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import check, denoiser, replay, solve
+    from .api import build, check, denoiser, replay, solve, to_deepinv
     from .core.bounds import Bounds
     from .core.errors import InputError
     from .core.problem import Problem
@@ -23,16 +23,18 @@ __all__ = [
     "Prior",
     "Problem",
     "Solver",
+    "build",
     "check",
     "denoiser",
     "hookimpl",
     "load",
     "replay",
     "solve",
+    "to_deepinv",
 ]
 
 _HOMES = {
-    "api": ("check", "denoiser", "replay", "solve"),
+    "api": ("build", "check", "denoiser", "replay", "solve", "to_deepinv"),
     "core.bounds": ("Bounds",),
     "core.errors": ("InputError",),
     "core.problem": ("Problem",),

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from torch import Tensor
 
+from .core.errors import InputError
+from .core.problem import Setup
+from .core.protocols import Operator, Prior
 from .io.output import OutputFolder
 from .plugins.objects import LivePrior
 from .registry import PriorConfig
@@ -79,3 +82,18 @@ def denoiser(
 ) -> PriorConfig:
     """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise."""
     return LivePrior(object=model, sigma=sigma, output=output)
+
+
+def build(spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> Setup:
+    """The problem, solver, start and truth for the first input, and the others that share its operator."""
+    experiment = Experiment(load(spec, **parts), device)
+    return experiment.setup(experiment.groups[0], experiment.groups[0].slices)
+
+
+def to_deepinv(component: Operator | Prior) -> Any:
+    """An operator as a `LinearPhysics`, or a prior as a `Denoiser`."""
+    from .plugins.deepinv.export import ExportedDenoiser, ExportedPhysics
+
+    if not isinstance(component, Operator | Prior):
+        raise InputError("expected an operator or a prior; take them from pnpkit.build(spec).problem")
+    return ExportedPhysics(component) if isinstance(component, Operator) else ExportedDenoiser(component)

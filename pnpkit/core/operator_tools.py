@@ -9,7 +9,7 @@ from .errors import InputError
 from .krylov import conjugate_gradients, lanczos
 from .protocols import Operator
 from .structure import spectrum_of
-from .tensors import noise_like, norm
+from .tensors import noise_like, norm, ratio
 
 
 def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
@@ -31,9 +31,18 @@ def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
     return value
 
 
-def data_prox(operator: Operator, z: Tensor, y: Tensor, gamma: float) -> Tensor:
+def prox_defect(operator: Operator, z: Tensor, y: Tensor, gamma: float, lam: float) -> float | None:
+    """How far the operator's closed-form prox is from optimal, relative to its inputs. None if it has none."""
+    x = operator.prox(z.clone(), y.clone(), gamma)
+    if x is None:
+        return None
+    error = norm(x - z + gamma * operator.A_adjoint(operator.A(x.clone()) - y))
+    return float(ratio(error, (1 + gamma * lam) * (norm(x) + norm(z)) + gamma * math.sqrt(lam) * norm(y)))
+
+
+def data_prox(operator: Operator, z: Tensor, y: Tensor, gamma: float, closed_form: bool = True) -> Tensor:
     """argmin of |x - z|^2 + gamma |Ax - y|^2: the operator's closed form, or conjugate gradients."""
-    exact = operator.prox(z, y, gamma)
+    exact = operator.prox(z, y, gamma) if closed_form else None
     if exact is not None:
         return exact
     pull = gamma * operator.A_adjoint(y - operator.A(z))

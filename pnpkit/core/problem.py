@@ -23,6 +23,10 @@ class Problem:
         return self.fidelity.operator
 
     @property
+    def prior(self) -> Prior:
+        return self.priors["x"]
+
+    @property
     def y(self) -> Tensor:
         return self.fidelity.y
 
@@ -35,6 +39,10 @@ class Problem:
 
     def grad(self, x: Tensor | Blocks, block: str = "x") -> Tensor:
         return self.fidelity.gradient(_named(x), block)
+
+    def prox(self, z: Tensor, gamma: float) -> Tensor:
+        """The data prox: argmin of |x - z|^2 / 2 + gamma g(x)."""
+        return self.fidelity.prox(z, gamma)
 
     def denoise(self, z: Tensor, block: str = "x") -> Tensor:
         if self.on_prior_call:

@@ -6,8 +6,9 @@ Tensors are (batch, channel, height, width), real or complex. No call changes it
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
 import torch
@@ -69,6 +70,8 @@ class Prior(ABC):
     """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
     per_image: bool = False
     """Whether each output depends on its own input alone, so that images may share a batch."""
+    warm_up: Sequence[tuple[Prior, int]] = ()
+    """Priors that a run goes through first, each for at most so many iterations."""
 
     @abstractmethod
     def denoise(self, x: Tensor) -> Tensor: ...
@@ -104,6 +107,20 @@ class Fidelity(ABC):
         with torch.enable_grad():
             point = blocks[block].detach().requires_grad_()
             return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]
+
+    def curvature(self, block: str) -> float:
+        """A typical curvature, which sets the step of solvers that need no bound on it."""
+        return self.smoothness(block)
+
+    def prox(self, z: Tensor, gamma: float) -> Tensor:
+        """argmin of |x - z|^2 / 2 + gamma g(x), for a convex g. Nesterov 2004, scheme 2.2.11."""
+        root = math.sqrt(1 + gamma * self.smoothness("x"))
+        x = ahead = z
+        # A fixed number of steps, so that the result is a continuous function of z.
+        for _ in range(math.ceil(root * 0.8 * -math.log(torch.finfo(z.dtype).eps))):
+            x, before = ahead - (ahead - z + gamma * self.gradient({"x": ahead}, "x")) / root**2, x
+            ahead = x + (root - 1) / (root + 1) * (x - before)
+        return x
 
     def with_data(self, y: Tensor) -> Self:
         """The same term for other measurements, keeping what is known about the operator."""

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from ..core.bounds import Bounds
+from ..core.conv.patch import speed_up
 from ..core.conv.prior import ConvPrior
 from ..core.conv.recognise import recognise
 from ..core.errors import InputError, one_line, times
 from ..core.problem import apply_prior
 from ..core.protocols import Operator, Prior
 from ..registry import BuildContext
+from .deepinv.denoisers import Stateless
 from .priors.wrappers import Wrapper
 
 
@@ -59,6 +61,10 @@ class ForeignOperator(Operator):
 def as_operator(built: Any, ctx: BuildContext) -> Operator:
     if isinstance(built, Operator):
         return built
+    if _is_from_deepinv(built):
+        from .deepinv.physics import PhysicsOperator
+
+        return PhysicsOperator(private_copy(built, ctx.dtype, ctx.device), ctx)
     if not (hasattr(built, "A") and hasattr(built, "A_adjoint")):
         raise InputError(f"a {type(built).__name__} is not an operator; it needs methods A and A_adjoint")
     return ForeignOperator(private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built)
@@ -88,7 +94,14 @@ def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: 
             prior = ConvPrior(network)
             prior.bounds = FunctionPrior(built, built).bounds
             return prior
-    return _fitted(FunctionPrior(bind(private_copy(built, ctx.dtype, ctx.device)), built), built, ctx)
+    module = speed_up(private_copy(built, ctx.dtype, ctx.device))
+    if type(built).__module__.startswith("deepinv."):
+        module = Stateless(module)
+    return _fitted(FunctionPrior(bind(module), module), module, ctx)
+
+
+def _is_from_deepinv(built: Any) -> bool:
+    return any(base.__module__.startswith("deepinv.") for base in type(built).__mro__)
 
 
 def _fitted(prior: Prior, module: nn.Module, ctx: BuildContext) -> Prior:

@@ -42,6 +42,10 @@ class BuildContext(Protocol):
         """Real measurements, if the spec has them: the slice in hand where an operator sets `slice_dims`."""
 
     @property
+    def slice(self) -> int:
+        """The position of those measurements in their volume."""
+
+    @property
     def complex_images(self) -> bool: ...
 
     def generator(self) -> torch.Generator:
@@ -91,6 +95,8 @@ class OperatorConfig(ComponentConfig):
 
 class PriorConfig(ComponentConfig):
     kind = "prior"
+    strength: ClassVar[str | None] = None
+    """The option that a schedule varies."""
 
     @abstractmethod
     def build(self, ctx: BuildContext) -> Prior | Any:
@@ -99,6 +105,7 @@ class PriorConfig(ComponentConfig):
 
 class FidelityConfig(ComponentConfig):
     kind = "fidelity"
+    default_solver: ClassVar[str] = "pnp_pgm"
 
     @abstractmethod
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity: ...

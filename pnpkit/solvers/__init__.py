@@ -35,6 +35,28 @@ class SdRedConfig(SolverConfig):
         return SdRed(self.step, self.tau)
 
 
+class PnpAdmmConfig(SolverConfig):
+    """Plug-and-play ADMM, which has the fixed points of pnp_pgm at the same step, and takes any step."""
+
+    type: Literal["pnp_admm"] = "pnp_admm"
+
+    def build(self, ctx: BuildContext) -> Solver:
+        from .pnp_admm import PnpAdmm
+
+        return PnpAdmm(self.step)
+
+
+class PnpHqsConfig(SolverConfig):
+    """Plug-and-play half-quadratic splitting: x <- D(prox(x)). Its fixed points are its own."""
+
+    type: Literal["pnp_hqs"] = "pnp_hqs"
+
+    def build(self, ctx: BuildContext) -> Solver:
+        from .pnp_hqs import PnpHqs
+
+        return PnpHqs(self.step)
+
+
 @hookimpl
 def pnpkit_components() -> list[type[SolverConfig]]:
-    return [PnpPgmConfig, SdRedConfig]
+    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig]

@@ -48,9 +48,38 @@ def iterate(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Solution]:
     """Run each image of the batch to its own stop. `progress` is told the iteration and the images left."""
+    state, remaining = solver.init(problem, problem.fidelity.start() if start is None else start), max_iter
+    stages = []
+    for block, final in problem.priors.items():
+        for prior, iterations in final.warm_up:
+            if (iterations := min(iterations, remaining)) > 0:
+                stage = replace(problem, priors={**problem.priors, block: prior})
+                stages.append(_loop(stage, solver, state, tol, iterations, acceleration, None))
+                state = {name: torch.cat([solution.state[name] for solution in stages[-1]]) for name in state}
+                remaining -= iterations
+    stages.append(_loop(problem, solver, state, tol, remaining, acceleration, progress))
+    return [
+        replace(
+            runs[-1],
+            iterations=sum(run.iterations for run in runs),
+            prior_calls=sum(run.prior_calls for run in runs),
+            history=[residual for run in runs for residual in run.history],
+        )
+        for runs in zip(*stages, strict=True)
+    ]
+
+
+def _loop(
+    problem: Problem,
+    solver: Solver,
+    layout: State,
+    tol: float,
+    max_iter: int,
+    acceleration: str,
+    progress: Callable[[int, int], None] | None,
+) -> list[Solution]:
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))
-    layout = solver.init(problem, problem.fidelity.start() if start is None else start)
     step, limit = solver.step_size(problem), solver.step_limit(problem)
     damping = min(1.0, step / solver.auto_step(problem))
     unsafe = limit is not None and step >= limit
@@ -127,7 +156,7 @@ class _Batch:
         stop: Stop
         if k < 0:
             k, stop = len(calls_after) - 1, "max_iter"
-            reason = f"the residual is {residual:.1e} after {k} iterations, above tol = {tol:g}"
+            reason = f"the iterations ran out with the residual at {residual:.1e}, above tol = {tol:g}"
         elif self.diverged[row]:
             cause = f"the updates grew {BLOW_UP}-fold" if math.isfinite(residual) else "NaN or infinity appeared"
             stop, reason = "diverged", f"{cause} at iteration {k}; {advice}"

@@ -26,6 +26,7 @@ class Context:
     reader: Reader
     complex_images: bool = False
     measurements: Tensor | None = None
+    slice: int = 0
 
     def generator(self) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed)

@@ -116,9 +116,11 @@ class Experiment:
             "inputs": dict(self.reader.hashes),
         }
 
-    def _group(self, entry: Input, is_complex: bool, measurements: Tensor | None, own: object = None) -> Group:
+    def _group(self, entry: Input, is_complex: bool, measurements: Tensor | None, position: int | None = None) -> Group:
         context = Context(entry.shape, entry.dtype, self.device, self.spec.seed, self.reader, is_complex, measurements)
-        return self._groups.setdefault((entry.shape, entry.dtype, is_complex, own), Group(context))
+        own = None if position is None else (entry.name, position)
+        key = (entry.shape, entry.dtype, is_complex, own)
+        return self._groups.setdefault(key, Group(replace(context, slice=position or 0)))
 
     def _add(self, entry: Input) -> None:
         is_complex = self.spec.data.complex
@@ -130,7 +132,7 @@ class Experiment:
         dims = self.spec.operator.slice_dims
         stacks = entry.measured.reshape(-1, *entry.measured.shape[-dims:]) if dims else [entry.measured]
         for position, stack in enumerate(stacks):
-            own = (entry.name, position) if dims else None
+            own = position if dims else None
             group = self._group(entry, is_complex, stack, own)
             if stack.is_complex() and not self._blank(group).is_complex():
                 group = self._group(entry, True, stack, own)

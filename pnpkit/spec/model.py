@@ -34,7 +34,7 @@ from ..registry import (
 from ..registry.fields import array_source, locations, missing
 from .document import Document
 
-DEFAULTS = {"prior": "tv", "solver": "pnp_pgm", "fidelity": "least_squares"}
+DEFAULTS = {"prior": "tv", "fidelity": "least_squares"}
 
 
 def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
@@ -130,7 +130,9 @@ class Spec(Config):
     operator: OperatorRef
     fidelity: FidelityRef = _default("fidelity")
     prior: PriorRef = _default("prior")
-    solver: SolverRef = _default("solver")
+    solver: SolverRef = Field(
+        None, validate_default=True, description="Default: pnp_pgm, or what the fidelity prefers."
+    )  # type: ignore[assignment]
     checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
     budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
 
@@ -141,6 +143,14 @@ class Spec(Config):
     @classmethod
     def _images_alone(cls, data: Any) -> Any:
         return data if isinstance(data, Mapping | Data) else {"images": data}
+
+    @field_validator("solver", mode="before")
+    @classmethod
+    def _solver_for_the_fidelity(cls, solver: Any, info: ValidationInfo) -> Any:
+        default = getattr(info.data.get("fidelity"), "default_solver", "pnp_pgm")
+        if isinstance(solver, Mapping):
+            return {"type": default, **solver}
+        return default if solver is None else solver
 
     @property
     def registry(self) -> Registry:

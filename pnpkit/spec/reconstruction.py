@@ -14,6 +14,7 @@ from ..solvers.driver import Solution, Stop, iterate
 from . import metrics
 from .experiment import Experiment, Group, Slice
 from .inputs import Input
+from .sanity import require_true_adjoint
 
 Progress = Callable[[str, float], None]
 """Told what is being worked on, and the share of all the work that is done."""
@@ -94,6 +95,9 @@ def _solve(
     config = experiment.spec.solver
     began = time.perf_counter() - experiment.reader.seconds
     setup = experiment.setup(group, batch)
+    if batch[0] is group.slices[0]:
+        with experiment.spec.blame("operator"):
+            require_true_adjoint(setup)
     solutions = iterate(
         setup.problem,
         setup.solver,

@@ -1,5 +1,6 @@
 """A problem in one precision, with the rounding that its components actually show."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -63,19 +64,30 @@ def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Benc
     """The problem in float64, as far as each component allows."""
     if working.start["x"].real.dtype == torch.float64:
         return working
+    fidelity = working.problem.fidelity.with_data(cast(working.problem.y, torch.float64))
+    fidelity.operator = _SingleOperator(working.operator)
+    start = {name: cast(block, torch.float64) for name, block in working.start.items()}
+    truth = None if working.truth is None else cast(working.truth, torch.float64)
+    setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth)
+    prior = working.prior
+    with contextlib.suppress(Exception):  # a component that only knows float32 may fail in any way
+        rebuilt = build(torch.float64)
+        prior = rebuilt.problem.priors["x"]
+        if _agree(working.operator.gram, rebuilt.problem.operator.gram, start["x"][:1]):
+            setup = rebuilt
+    if not innermost(prior) and not _agree(working.D, lambda x: apply_prior(prior, x), _small(setup)):
+        prior = _SinglePrior(working.prior)
+    return _measured(replace(setup, problem=replace(setup.problem, priors={"x": prior})))
+
+
+def _agree(single: Callable[[Tensor], Tensor], double: Callable[[Tensor], Tensor], like: Tensor) -> bool:
+    """Whether a rebuilt component is the same map. One that draws random numbers in its dtype is not."""
+    x = like + 0.1 * (float(like.abs().max()) or 1.0) * noise_like(like, seed=0)
     try:
-        setup = build(torch.float64)
-    except Exception:  # a component that only knows float32 may fail in any way
-        fidelity = working.problem.fidelity.with_data(cast(working.problem.y, torch.float64))
-        fidelity.operator = _SingleOperator(working.operator)
-        start = {name: cast(block, torch.float64) for name, block in working.start.items()}
-        truth = None if working.truth is None else cast(working.truth, torch.float64)
-        setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth)
-    try:
-        setup.problem.denoise(_small(setup))
+        expected = _in_single(single, x)
+        return bool(norm(double(x.clone()) - expected) <= 1e-3 * norm(expected))
     except Exception:
-        setup = replace(setup, problem=replace(setup.problem, priors={"x": _SinglePrior(working.prior)}))
-    return _measured(setup)
+        return False
 
 
 def _small(setup: Setup) -> Tensor:

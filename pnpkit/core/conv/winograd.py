@@ -28,7 +28,7 @@ INPUT = np.linalg.inv(_powers(WINDOW)).T
 INPUT[abs(INPUT) < 1e-12] = 0
 
 
-def pays_off(weight: Tensor, x: Tensor) -> bool:
+def pays_off(weight: Tensor, x: Tensor, channels: int = 32) -> bool:
     """Whether this beats torch's own convolution on channels-last `x`.
 
     A fixed rule, since choosing by timing would make results depend on the machine's load.
@@ -37,7 +37,7 @@ def pays_off(weight: Tensor, x: Tensor) -> bool:
         x.device.type == "cpu"
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and weight.shape[2:] == (3, 3)
-        and min(weight.shape[:2]) >= 24
+        and min(weight.shape[:2]) >= channels
         and min(x.shape[1:3]) >= 16
         and x.shape[1] * x.shape[2] >= 1024
     )

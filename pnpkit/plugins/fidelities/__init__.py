@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
+
 from ...registry import BuildContext, FidelityConfig, hookimpl
 
 if TYPE_CHECKING:
@@ -23,6 +25,25 @@ class LeastSquaresConfig(FidelityConfig):
         return LeastSquares(operator, y)
 
 
+class PoissonConfig(FidelityConfig):
+    """The negative log-likelihood of photon counts."""
+
+    type: Literal["poisson"] = "poisson"
+    photons: float = Field(100, gt=0, description="For simulation: the mean count where Ax is 1.")
+    floor: float = Field(0.01, gt=0, le=1, description="The image value below which the term is smoothed.")
+    default_solver = "pnp_admm"
+
+    def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity:
+        from .poisson import Poisson
+
+        return Poisson(operator, y, self.floor)
+
+    def simulate(self, clean: Tensor, seed: int) -> Tensor:
+        from .poisson import photon_counts
+
+        return photon_counts(clean, self.photons, seed)
+
+
 @hookimpl
 def pnpkit_components() -> list[type[FidelityConfig]]:
-    return [LeastSquaresConfig]
+    return [LeastSquaresConfig, PoissonConfig]

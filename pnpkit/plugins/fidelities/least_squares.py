@@ -1,10 +1,12 @@
 """g(x) = |y - Ax|^2 / 2."""
 
+import warnings
+
 from torch import Tensor
 
-from ...core.operator_tools import data_prox, largest_eigenvalue
+from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
 from ...core.protocols import Blocks, Fidelity, Operator
-from ...core.tensors import norm
+from ...core.tensors import noise_like, norm
 
 
 class LeastSquares(Fidelity):
@@ -13,6 +15,7 @@ class LeastSquares(Fidelity):
     def __init__(self, operator: Operator, y: Tensor) -> None:
         super().__init__(operator, y)
         self._lambda = largest_eigenvalue(operator, operator.A_adjoint(y[:1]))
+        self._closed_form: dict[float, bool] = {}
 
     def value(self, blocks: Blocks) -> Tensor:
         return norm(self.operator.A(blocks["x"]) - self.y) ** 2 / 2
@@ -21,7 +24,16 @@ class LeastSquares(Fidelity):
         return self.operator.A_adjoint(self.operator.A(blocks["x"]) - self.y)
 
     def prox(self, z: Tensor, gamma: float) -> Tensor:
-        return data_prox(self.operator, z, self.y, gamma)
+        if gamma not in self._closed_form:
+            self._closed_form[gamma] = self._closed_form_is_right(z[:1], gamma)
+        return data_prox(self.operator, z, self.y, gamma, self._closed_form[gamma])
+
+    def _closed_form_is_right(self, like: Tensor, gamma: float) -> bool:
+        y = self.operator.A(noise_like(like, seed=1))
+        defect = prox_defect(self.operator, noise_like(like, seed=0), y, gamma, self._lambda)
+        if defect is not None and not defect <= 1e-5:
+            warnings.warn("the operator's own prox is wrong, so conjugate gradients stand in for it", stacklevel=1)
+        return defect is not None and defect <= 1e-5
 
     def smoothness(self, block: str) -> float:
         return self._lambda

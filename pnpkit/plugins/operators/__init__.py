@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from ...core import formats
+from ...core.errors import InputError
 from ...registry import ArrayRef, BuildContext, OperatorConfig, hookimpl
 
 if TYPE_CHECKING:
@@ -53,14 +54,18 @@ class BlockCsConfig(OperatorConfig):
 
         if self.matrix is not None:
             return BlockMatrix(ctx.array(self.matrix), ctx.shape, self.block)
+        if ctx.measurements is not None and self.ratio is None:
+            raise InputError("real measurements need the matrix that they were taken with; add matrix")
         columns = (self.block or 33) ** 2
         rows = max(1, round((self.ratio or DEFAULT_RATIO) * columns))
         return BlockMatrix(orthonormal_rows(rows, columns, ctx.generator()), ctx.shape, self.block)
 
 
-class KSpaceConfig(SameSizeConfig):
+class KSpaceConfig(OperatorConfig):
     mask: ArrayRef | None = Field(None, description="Which points of k-space are measured: 0 or 1 for each.")
-    ratio: float | None = Field(None, gt=0, le=1, description="In place of mask: the share measured. Default 0.3.")
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="In place of mask: the share measured. Default: the data's own samples, or 0.3."
+    )
     pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
     dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
     trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
@@ -70,17 +75,36 @@ class KSpaceConfig(SameSizeConfig):
         self.at_most_one_of("mask", "ratio")
         return self
 
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...]:
+        return (1, *measured[-2:])
+
 
 class MriConfig(KSpaceConfig):
-    """Single-coil MRI of real images: a masked orthonormal Fourier transform."""
+    """Single-coil MRI: a masked orthonormal Fourier transform. Images are real unless the data say otherwise."""
 
     type: Literal["mri"] = "mri"
+    slice_dims = 2
 
     def build(self, ctx: BuildContext) -> Operator:
         from .fourier import MaskedFourier
         from .masks import kspace_mask
 
-        return MaskedFourier(kspace_mask(self, ctx), centred=self.dc == "centre")
+        return MaskedFourier(kspace_mask(self, ctx), self.dc == "centre", ctx.complex_images)
+
+
+class ParallelMriConfig(KSpaceConfig):
+    """Multi-coil MRI of complex images. k-space is ([slice,] coil, height, width)."""
+
+    type: Literal["parallel_mri"] = "parallel_mri"
+    maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
+    noise: ArrayRef | None = Field(None, description="A noise scan, (coil, sample), to whiten the coils with.")
+    coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
+    slice_dims = 3
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from .parallel import parallel_mri
+
+        return parallel_mri(self, ctx)
 
 
 class BlurConfig(SameSizeConfig):
@@ -125,6 +149,8 @@ class InpaintingConfig(SameSizeConfig):
 
         if self.mask is not None:
             return Inpainting(masks.read(ctx, self.mask))
+        if ctx.measurements is not None and self.ratio is None:
+            raise InputError("real measurements need the mask that they were taken with; add mask")
         return Inpainting(masks.scattered(ctx.shape[1:], self.ratio or DEFAULT_RATIO, ctx.generator()))
 
 
@@ -154,4 +180,4 @@ class DownsampleConfig(OperatorConfig):
 
 @hookimpl
 def pnpkit_components() -> list[type[OperatorConfig]]:
-    return [MatrixConfig, BlockCsConfig, MriConfig, BlurConfig, InpaintingConfig, DownsampleConfig]
+    return [MatrixConfig, BlockCsConfig, MriConfig, ParallelMriConfig, BlurConfig, InpaintingConfig, DownsampleConfig]

@@ -11,6 +11,8 @@ from ...core.tensors import Shape
 from ...registry import ArraySource, BuildContext
 from . import DEFAULT_RATIO, KSpaceConfig
 
+_OTHER = {"centre": "corner", "corner": "centre"}
+
 
 def read(ctx: BuildContext, source: ArraySource) -> Tensor:
     """A (height, width) mask of 0 and 1. A single row or column stands for whole lines."""
@@ -37,6 +39,16 @@ def scattered(size: Shape, ratio: float, generator: torch.Generator) -> Tensor:
 
 def kspace_mask(config: KSpaceConfig, ctx: BuildContext) -> Tensor:
     """The mask that a config describes, with DC where the config says."""
+    if (kspace := ctx.measurements) is not None:
+        power = kspace.abs().double().square().reshape(-1, *kspace.shape[-2:]).sum(0)
+        stated, other = (_around(power, place, 8) for place in (config.dc, _OTHER[config.dc]))
+        if other > 10 * stated and not config.trust_dc:
+            raise InputError(
+                f"the k-space seems to have DC at the {_OTHER[config.dc]}, where nearly all its energy lies. "
+                f"Set dc: {_OTHER[config.dc]}, or trust_dc: true"
+            )
+        if config.mask is None and config.ratio is None:
+            return (power > 0).double() if power.any() else torch.ones_like(power)
     if config.mask is not None:
         mask = read(ctx, config.mask)
         check_dc(mask, config, f"the mask in {config.mask}")
@@ -73,19 +85,21 @@ def cartesian(size: Shape, ratio: float, generator: torch.Generator) -> Tensor:
 
 def check_dc(density: Tensor, config: KSpaceConfig, what: str) -> None:
     """Refuse sampling that is far denser around the DC of the other convention."""
-
-    def around(place: str, share: int) -> float:
-        centred = density if place == "centre" else torch.fft.fftshift(density)
-        reaches = [max(2, side // share) for side in density.shape]
-        window = tuple(slice(max(0, n // 2 - r), n // 2 + r + 1) for n, r in zip(density.shape, reaches, strict=True))
-        return float(centred[window].mean())
-
-    other = "corner" if config.dc == "centre" else "centre"
-    near, near_other = around(config.dc, 128), around(other, 128)
-    wide, wide_other = around(config.dc, 8), around(other, 8)
+    other = _OTHER[config.dc]
+    near, near_other, wide, wide_other = (
+        _around(density, place, share) for share in (128, 8) for place in (config.dc, other)
+    )
     suspect = (near_other >= 0.75 and near_other > 1.6 * near) or wide_other > max(2 * wide, wide + 0.25)
     if suspect and near < 1 and not config.trust_dc:
         raise InputError(
             f"{what} seems to have DC at the {other}: it is far denser there than at the {config.dc}. "
             f"Set dc: {other}, or trust_dc: true if it really skips the low frequencies"
         )
+
+
+def _around(values: Tensor, place: str, share: int) -> float:
+    """The mean over a window that reaches 1 / share of each side from the centre, or from the corner."""
+    centred = values if place == "centre" else torch.fft.fftshift(values)
+    reaches = [max(2, side // share) for side in values.shape]
+    window = [slice(max(0, n // 2 - r), n // 2 + r + 1) for n, r in zip(values.shape, reaches, strict=True)]
+    return float(centred[*window].mean())

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from ...registry import ArrayRef, BuildContext, InputFile, PriorConfig, PriorRef, hookimpl
 
@@ -30,6 +30,7 @@ class TvConfig(PriorConfig):
     """Isotropic total-variation denoising of each channel, solved to a tolerance."""
 
     type: Literal["tv"] = "tv"
+    strength = "weight"
     weight: float = Field(0.01, gt=0, description="D(z) minimises |x - z|^2 / 2 + weight TV(x).")
     tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error aimed for, relative to |z|.")
     iterations: int | None = Field(None, ge=1, description="In place of tol: a fixed number of inner steps.")
@@ -44,6 +45,7 @@ class WaveletConfig(PriorConfig):
     """Soft thresholding of the details in a periodic wavelet basis that is orthogonal at any image size."""
 
     type: Literal["wavelet"] = "wavelet"
+    strength = "threshold"
     threshold: float = Field(0.02, gt=0, description="How far each detail coefficient moves towards zero.")
     wavelet: str = Field("db4", description="An orthogonal wavelet of PyWavelets: haar, dbN, symN or coifN.")
     levels: int = Field(3, ge=1, le=16, description="How many times the image is halved.")
@@ -105,6 +107,7 @@ class RelaxedConfig(PriorConfig):
     """(1 - weight) I + weight D, which multiplies the residual by weight."""
 
     type: Literal["relaxed"] = "relaxed"
+    strength = "weight"
     prior: PriorRef = Field(description="D.")
     weight: float = Field(0.5, gt=0, le=1, description="The share of D.")
 
@@ -118,6 +121,7 @@ class ScaledConfig(PriorConfig):
     """D(scale x) / scale: a denoiser for noise sigma then serves noise sigma / scale."""
 
     type: Literal["scaled"] = "scaled"
+    strength = "scale"
     prior: PriorRef = Field(description="D.")
     scale: float = Field(gt=0, description="What the input is multiplied by.")
 
@@ -125,6 +129,46 @@ class ScaledConfig(PriorConfig):
         from .wrappers import Scaled
 
         return Scaled(ctx.prior(self.prior), self.scale)
+
+
+class ScheduledConfig(PriorConfig):
+    """A prior that the run reaches in stages. Checks, and the test for convergence, see the final one."""
+
+    type: Literal["scheduled"] = "scheduled"
+    prior: PriorRef = Field(description="The final prior.")
+    start: float | None = Field(None, gt=0, description="The first strength; it moves geometrically to the final one.")
+    option: str | None = Field(None, description="The final prior's option that start is for. Default: its strength.")
+    stages: int = Field(6, ge=1, le=100, description="How many strengths come before the final one.")
+    before: list[PriorRef] | None = Field(None, min_length=1, description="In place of start: the earlier priors.")
+    iterations: int = Field(60, ge=1, description="Shared among the earlier stages; they count towards max_iter.")
+
+    @model_validator(mode="after")
+    def _stages_are_valid(self) -> Self:
+        self.at_most_one_of("before", "start")
+        self._earlier()
+        return self
+
+    def _earlier(self) -> list[PriorConfig]:
+        if self.before:
+            return self.before
+        option = self.option or self.prior.strength
+        final = getattr(self.prior, option or "", None)
+        if self.start is None or option is None or not isinstance(final, float) or final <= 0:
+            raise ValueError(
+                f"give start, with option naming a positive real option of {self.prior.type}; or list the "
+                "earlier priors under before"
+            )
+        values = [self.start * (final / self.start) ** (stage / self.stages) for stage in range(self.stages)]
+        try:  # model_copy checks nothing, and the values run between this one and a valid one
+            TypeAdapter(Annotated[float, type(self.prior).model_fields[option]]).validate_python(self.start)
+        except ValidationError as error:
+            raise ValueError(f"start is no valid {option} of {self.prior.type}: {error.errors()[0]['msg']}") from None
+        return [self.prior.model_copy(update={option: value}) for value in values]
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .scheduled import Scheduled
+
+        return Scheduled(ctx.prior(self.prior), [ctx.prior(stage) for stage in self._earlier()], self.iterations)
 
 
 @hookimpl
@@ -138,4 +182,5 @@ def pnpkit_components() -> list[type[PriorConfig]]:
         HardThresholdConfig,
         RelaxedConfig,
         ScaledConfig,
+        ScheduledConfig,
     ]

@@ -1,5 +1,9 @@
 """Priors made from another prior. Each derives its bounds from those of the one inside."""
 
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+
 from torch import Tensor
 
 from ...core.protocols import Prior
@@ -13,6 +17,16 @@ class Wrapper(Prior):
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
         self.bounds = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor)
         self.local, self.per_image = inner.local, inner.per_image
+
+    @cached_property
+    def warm_up(self) -> Sequence[tuple[Prior, int]]:  # type: ignore[override]
+        """The inner prior's stages, each wrapped as it is."""
+        stages = []
+        for inner, iterations in self.inner.warm_up:
+            stage = copy.copy(self)
+            stage.inner, stage.per_image = inner, inner.per_image
+            stages.append((stage, iterations))
+        return stages
 
     def structure(self) -> Wrapped:
         return Wrapped(self.inner, self.weight, self._residual_factor, self.planes)

@@ -43,8 +43,8 @@ class Contraction(Check):
         pairs = []
         for run, anchor in zip(study.shared(trajectories), study.shared(anchors), strict=True):
             points = denoised(run) + [anchor] * (size(anchor.R) <= anchor.slack / 10)
-            pairs += [(_ratio(a, b), a, b) for a, b in itertools.combinations(points, 2)]
-        pairs = sorted((pair for pair in pairs if pair[0][1] < 0.01), key=lambda pair: pair[0][1] - pair[0][0])
+            pairs += _screened(points)
+        pairs.sort(key=lambda pair: -pair[0])
         upper = _proved(study)
         if not pairs and (upper is None or upper >= 1):
             raise NotApplicable("the iterates do not move, so they form no pair")

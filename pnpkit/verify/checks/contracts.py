@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import torch
 from torch import Tensor
 
+from ...core.operator_tools import prox_defect
 from ...core.structure import is_ours
 from ...core.tensors import dot, noise_like
 from ..bench import Bench
@@ -157,11 +158,10 @@ class Prox(Contract):
         return {"z": z, "y": y, "gamma": torch.tensor([gamma], dtype=torch.float64)}
 
     def defect(self, bench: Bench, arrays: Arrays) -> float:
-        z, y, gamma, lam = arrays["z"], arrays["y"], float(arrays["gamma"]), bench.problem.smoothness()
-        x = bench.operator.prox(z.clone(), y.clone(), gamma)
-        assert x is not None
-        error = size(x - z + gamma * bench.operator.A_adjoint(bench.operator.A(x.clone()) - y))
-        return relative(error, (1 + gamma * lam) * (size(x) + size(z)) + gamma * math.sqrt(lam) * size(y))
+        defect = prox_defect(
+            bench.operator, arrays["z"], arrays["y"], float(arrays["gamma"]), bench.problem.smoothness()
+        )
+        return relative(defect or 0.0, 1.0)
 
 
 class Gradient(Contract):

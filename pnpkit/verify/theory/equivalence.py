@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ...core.operator_tools import data_prox
 from ...core.problem import Problem
 from ...core.protocols import Solver, State
 from ...core.tensors import dot, noise_like
@@ -78,7 +77,7 @@ class _Link(Solver):
     def P(self, problem: Problem, v: Tensor) -> Tensor:
         if self.tight:
             return problem.S(v, 1 / (problem.smoothness() + self.weight))
-        return data_prox(problem.operator, v, problem.y, 1 / self.weight)
+        return problem.prox(v, 1 / self.weight)
 
     def step(self, problem: Problem, state: State) -> State:
         return {"x": self.P(problem, problem.denoise(state["x"]))}

@@ -1,0 +1,69 @@
+"""Multi-coil MRI."""
+
+import torch
+from torch import Tensor
+
+from ...core.errors import InputError, times
+from ...core.protocols import Operator
+from ...core.structure import Spectrum
+from ...core.tensors import Constant
+from ...registry import BuildContext
+from . import ParallelMriConfig, coils
+from .fourier import to_image, to_kspace
+from .masks import kspace_mask
+
+
+def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
+    if ctx.shape[0] != 1:
+        raise InputError(f"the images have {ctx.shape[0]} channels, and MRI takes one; set data.grey: true")
+    mask, kspace, centred = kspace_mask(config, ctx), ctx.measurements, config.dc == "centre"
+    if config.maps is not None:
+        maps = _from_file(ctx.array(config.maps) + 0j, ctx)
+    elif kspace is None:
+        maps = coils.simulated(config.coils, ctx.shape[1:])
+    elif centred:
+        maps = coils.espirit(kspace, mask)
+    else:
+        maps = coils.espirit(to_kspace(to_image(kspace, centred=False), centred=True), torch.fft.fftshift(mask))
+    whitening = None if config.noise is None else coils.whitening(ctx.array(config.noise), len(maps))
+    return ParallelFourier(maps, mask, centred, whitening)
+
+
+def _from_file(maps: Tensor, ctx: BuildContext) -> Tensor:
+    size, given = ctx.shape[1:], maps.shape
+    if maps.ndim == 4 and ctx.slice < len(maps):
+        maps = maps[ctx.slice]
+    if maps.ndim == 3 and maps.shape[1:] != size:
+        maps = maps.movedim(2, 0)
+    count = len(maps) if ctx.measurements is None else len(ctx.measurements)
+    if maps.shape != (count, *size):
+        raise InputError(f"the maps are {times(given)}; give {count}x{times(size)}, or that for each slice")
+    return maps
+
+
+class ParallelFourier(Operator):
+    """y is (batch, coil, height, width), whitened if there is a noise scan."""
+
+    complex_images = True
+
+    def __init__(self, maps: Tensor, mask: Tensor, centred: bool, whitening: Tensor | None) -> None:
+        self.maps = Constant(maps if whitening is None else torch.tensordot(whitening, maps, dims=1))
+        self.mask, self.centred = Constant(mask), centred
+        self._whitening = None if whitening is None else Constant(whitening)
+
+    def A(self, x: Tensor) -> Tensor:
+        return self.measured(to_kspace(self.maps.like(x) * x, self.centred))
+
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        return (self.maps.like(y).conj() * to_image(self.measured(y), self.centred)).sum(1, keepdim=True)
+
+    def measured(self, y: Tensor) -> Tensor:
+        return self.mask.like(y) * y
+
+    def prepare(self, y: Tensor) -> Tensor:
+        y = self.measured(y)
+        return y if self._whitening is None else torch.einsum("dc,bchw->bdhw", self._whitening.like(y), y)
+
+    def structure(self) -> Spectrum:
+        power = self.maps.value.abs().square().sum(0)
+        return Spectrum(float(power.max()), float(power.min() * self.mask.value.min()))
