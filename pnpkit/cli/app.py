@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, one_line
-from . import catalogue, run, verify
+from . import catalogue, extras, run, verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
@@ -21,6 +21,8 @@ app.command("list")(catalogue.list_components)
 app.command()(catalogue.describe)
 app.command()(catalogue.validate)
 app.command()(catalogue.schema)
+app.command()(extras.new_plugin)
+app.command()(extras.audit)
 
 
 def _show_version(asked: bool) -> None:

@@ -49,7 +49,7 @@ def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
             # Only the pattern is a pattern: the spec's own folder may have brackets in its name.
             depth = len([part for part in Path(os.path.normpath(pattern)).parts if part != ".."])
             root = place.parents[min(depth, len(place.parents)) - 1]
-            found = [root / name for name in glob.glob(str(place.relative_to(root)), root_dir=root, recursive=True)]
+            found = list(root.glob(str(place.relative_to(root))))
         readable = [file for file in found if file.is_file() and formats.extension(file) in formats.READABLE]
         if visible := sorted(file for file in readable if not file.name.startswith(".")):
             return visible

@@ -23,10 +23,10 @@ from .layer import Activation, Layer
 
 def recognise(module: nn.Module, call: Callable[[Tensor], Tensor], like: Tensor) -> Convolutional | None:
     """The structure of `call`, which runs `module` on float64 images such as `like`, or None."""
-    before = _state(module)
     watcher = _Watcher(x := noise_like(like, seed=0))
     try:
-        with torch.no_grad():
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            before = _state(module)
             with watcher:
                 output = call(x)
             value = watcher.values.get(id(output))
@@ -38,9 +38,9 @@ def recognise(module: nn.Module, call: Callable[[Tensor], Tensor], like: Tensor)
             expected, chain = call(probe.clone()), found.gain * found.chain(probe)
             error = norm(found.skip * probe + chain - expected)
             agrees = bool(error <= 1e-9 * (norm(chain) + norm(expected)))
+            return found if agrees and _state(module) == before else None
     except Exception:  # whatever the module raises, it can still be run as it is
         return None
-    return found if agrees and _state(module) == before else None
 
 
 def _state(module: nn.Module) -> list[object]:
@@ -49,8 +49,12 @@ def _state(module: nn.Module) -> list[object]:
     for part in module.modules():
         for name, value in {**vars(part), **part._parameters, **part._buffers}.items():
             if name not in ("_modules", "_parameters", "_buffers"):
-                state.append((name, value.tolist() if isinstance(value, Tensor) else repr(value)))
+                state.append((name, _fingerprint(value)))
     return state
+
+
+def _fingerprint(value: object) -> object:
+    return (value.sum().item(), (value * value).sum().item()) if isinstance(value, Tensor) else repr(value)
 
 
 @dataclass(frozen=True)
@@ -189,5 +193,6 @@ class _Watcher(TorchFunctionMode):
                 self.values[id(result)] = _FUNCTIONS[func](*symbols, **kwargs)
                 self._alive.append(result)
             except (_NotUnderstood, KeyError, TypeError, AttributeError):
-                self.declined = True
+                self.declined = True  # remembered, in case the module catches what is raised
+                raise _NotUnderstood from None
         return result

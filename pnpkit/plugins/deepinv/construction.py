@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -38,8 +39,9 @@ def construct(call: Call, family: str, ctx: BuildContext, nested: bool = False) 
         what = "a linear physics" if family == "physics" else "a denoiser"
         raise InputError(f'"{call.name}" is not {what} of deepinv; {suggest(call.name, kinds)}')
     own, inherited = _parameters(kinds[call.name])
+    spread = inspect.getfullargspec(kinds[call.name]).varargs
     for key in call.args:
-        if key not in own and key not in inherited:
+        if key not in own and key not in inherited and key != spread:
             raise InputError(f'{call.name} has no argument "{key}"; {suggest(key, own)}')
     if call.name.startswith(("Downsampling", "Upsampling")) and call.args.get("factor", 1) not in range(1, 1000):
         raise InputError(f"{call.name} would round factor down without saying so; give a whole number")
@@ -51,7 +53,7 @@ def construct(call: Call, family: str, ctx: BuildContext, nested: bool = False) 
         raise InputError(f"{call.name} needs {', '.join(absent)}; add that to args")
     try:
         with _building(ctx.dtype):
-            built = kinds[call.name](**arguments)
+            built = kinds[call.name](*arguments.pop(spread or "", ()), **arguments)
     except Exception as error:
         downloads = "pretrained" in own and arguments.get("pretrained", own["pretrained"].default)
         remedy = (
@@ -82,7 +84,7 @@ def _parameters(kind: Any) -> tuple[dict[str, inspect.Parameter], set[str]]:
             break
     inherited = {name for level in levels[1:] for name in level}
     if kind is deepinv.models.BM3D:  # its keywords go to the torch implementation
-        inherited |= {"patch_size", "search_radius", "search_step", "ref_stride", "chunk_size"}
+        inherited |= set(re.findall(r'kwargs.get\("(\w+)"', inspect.getsource(kind.__init__)))
     return levels[0], inherited
 
 
@@ -91,6 +93,10 @@ def _defaults(ctx: BuildContext, call: Call) -> dict[str, Any]:
     defaults |= {"img_size": ctx.shape, "img_width": ctx.shape[-1], "device": ctx.device}
     defaults["dtype"] = ctx.dtype.to_complex() if ctx.complex_images and call.name == "CompressedSensing" else ctx.dtype
     defaults["rng"] = torch.Generator(ctx.device).manual_seed(ctx.seed)
+    if call.name == "UltrasoundPlaneWave":
+        defaults["img_size"] = ctx.shape[1:]
+    if call.name == "Upsampling":  # there, the size of its output
+        defaults["img_size"] = (ctx.shape[0], *(side * call.args.get("factor", 2) for side in ctx.shape[1:]))
     if call.name == "SwinIR":  # there, the size that it was trained at
         del defaults["img_size"]
     return defaults | ({"pretrained": None} if call.weights else {})
@@ -103,6 +109,8 @@ def _value(key: str, value: Any, family: str, ctx: BuildContext) -> Any:
         value = ArraySource(values=value)
     if isinstance(value, ArraySource):
         return _tensor(key, value, ctx)
+    if isinstance(value, dict):
+        return {name: _value(name, entry, family, ctx) for name, entry in value.items()}
     if isinstance(value, list):
         entries = [_value(key, entry, family, ctx) for entry in value]
         return entries if any(isinstance(entry, nn.Module) for entry in entries) else tuple(entries)

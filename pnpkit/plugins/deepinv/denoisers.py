@@ -1,6 +1,7 @@
 """A deepinv denoiser as a fixed map."""
 
-from typing import Any
+import copy
+import inspect
 
 import torch
 from torch import Tensor, nn
@@ -17,17 +18,25 @@ class Stateless(nn.Module):
     def __init__(self, denoiser: nn.Module) -> None:
         super().__init__()
         self.denoiser = denoiser
-        self._iterative = [part for part in denoiser.modules() if {"crit", "max_iter", "n_it_max"} & set(vars(part))]
+        self._by_keyword = "sigma" in inspect.signature(denoiser.forward).parameters
+        self._iterative = [
+            part for part in denoiser.modules() if {"crit", "lr", "max_iter", "n_it_max"} & set(vars(part))
+        ]
         for part in self._iterative:
             if hasattr(part, "restart"):
                 vars(part)["restart"] = True
 
-    def forward(self, x: Tensor, *arguments: Any) -> Tensor:
+    def forward(self, x: Tensor, *sigma: float) -> Tensor:
         if len(x) > 1 and self._iterative:
-            return torch.cat([self.forward(image, *arguments) for image in x.split(1)])
+            return torch.cat([self.forward(image, *sigma) for image in x.split(1)])
+        if hasattr(self.denoiser, "lr"):  # it trains itself on the image
+            with torch.enable_grad():
+                return copy.deepcopy(self.denoiser).requires_grad_()(x.detach()).detach()
         before = [dict(vars(part)) for part in self._iterative]
         try:
-            return self.denoiser(x.clone(), *arguments)
+            if sigma and self._by_keyword:
+                return self.denoiser(x.clone(), sigma=sigma[0])
+            return self.denoiser(x.clone(), *sigma)
         finally:
             for part, attributes in zip(self._iterative, before, strict=True):
                 vars(part).update(attributes)

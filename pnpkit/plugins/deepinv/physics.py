@@ -70,8 +70,9 @@ class PhysicsOperator(Operator):
             return False
         z, y, results = noise_like(self._x, 0), self.A(noise_like(self._x, 1)), []
         for limit in (1, 2):
-            physics = copy.copy(self.physics)
-            physics.max_iter = limit
+            physics = copy.deepcopy(self.physics)
+            for part in physics.modules():
+                part.max_iter = limit
             try:
                 results.append(self._prox(physics, z, y, 1.0))
             except Exception:  # several raise for sizes and filters that they do not cover

@@ -34,7 +34,7 @@ class TotalVariation(Prior):
                 continue
             current = _divergence(dual)
             result = result + each(unfinished, z) * (current - previous)
-            unfinished = unfinished * (2 * norm(current - previous) / allowed - 1).clamp(0, 1)
+            unfinished = unfinished * (norm(current - previous) / allowed - 1).clamp(0, 1)
             if count >= MAX_ITERATIONS or not (unfinished > 0).any():
                 break
             previous, checkpoint = current, math.ceil(1.4 * checkpoint)

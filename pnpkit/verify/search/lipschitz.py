@@ -1,5 +1,6 @@
 """The search for a Lipschitz constant: hypothesis, Lanczos on the Jacobian, ascent, and a float64 check."""
 
+import contextlib
 import math
 from dataclasses import dataclass, field
 
@@ -43,11 +44,12 @@ def search_lipschitz(study: Study, shift: float) -> Finding:
     points = [pair.x for pair in drawn] + quiet
     network = isinstance(structure, Convolutional)
     ceiling = math.inf if network else proved_lipschitz(study, shift) or math.inf
-    try:
+    if isinstance(structure, Shrinkage) and not structure.exact_prox:
+        # A solver inside the prior takes hundreds of steps on a flat image, and each is differentiated.
+        points, search.share = [scene.point(Probe(noise=noise, seed=study.seed)) for noise in (0, 1, 2)], 0.15
+    with contextlib.suppress(RuntimeError, TypeError, ValueError, IndexError):  # the ways of having no gradient
         search.with_gradients(points, ceiling)
         stages.append("Lanczos and ascent")
-    except (RuntimeError, TypeError, ValueError, IndexError):  # the many ways of having no gradient
-        pass
     if structure is None:
         search.without_gradients(drawn, points)
         stages.append("finite differences")
@@ -73,8 +75,7 @@ class _Search:
     def __init__(self, study: Study, shift: float) -> None:
         self.study, self.scene = study, study.prior_scene
         self.quick, self.exact = Stretch(study.working, shift), Stretch(study.precise, shift)
-        # A prior that iterates inside costs more to differentiate than a deep network, for less to find.
-        self.share = 0.2 if isinstance(innermost(study.working.prior), Shrinkage) else 1.0
+        self.share = 1.0
         self.found = Pair(-math.inf, self.scene.like, self.scene.like)
         self.size = self.scene.range * math.sqrt(self.scene.like.numel())
         self.double = study.precise.prior_rounding == DOUBLE
@@ -98,7 +99,7 @@ class _Search:
     def with_gradients(self, points: list[Tensor], ceiling: float) -> None:
         """Bold steps from the steepest of `points`, and cautious ones from the last."""
         x = torch.cat(points)
-        values, directions = jacobian_norm(self.quick, x, noise_like(x, self.study.seed), self.effort(24))
+        values, directions = jacobian_norm(self.quick, x, noise_like(x, self.study.seed), max(10, self.effort(24)))
         ranked = values.nan_to_num(0).argsort(descending=True, stable=True).tolist()
         self.follow(x[ranked[:1]], directions[ranked[:1]])
         if self.found.ratio >= ceiling * (1 - 1e-6):

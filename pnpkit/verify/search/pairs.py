@@ -57,6 +57,8 @@ class Stretch:
         at_x, at_z = self(x), self(z)
         found = self.pair(x, z, at_x, at_z)
         for _ in range(steps):
+            if norm(x - z) < 100 * self.bench.prior_rounding * norm(x):
+                break
             middle = (x + z) / 2
             at_middle = self(middle)
             first, second = self.pair(x, middle, at_x, at_middle), self.pair(middle, z, at_middle, at_z)

@@ -1,0 +1,1 @@
+"""pnpkit's checks, run over deepinv's catalogue."""
