@@ -1,6 +1,5 @@
 # A photograph, reconstructed from 30% of its Fourier coefficients.
-version: 1
 data: {sample: camera}
 operator: {type: mri, ratio: 0.3}
-prior: {type: tv, weight: 0.005}
+prior: {type: wavelet, threshold: 0.003}
 solver: pnp_pgm

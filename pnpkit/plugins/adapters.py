@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.spectral_norm import SpectralNorm
 
 from ..core.bounds import Bounds
 from ..core.conv.patch import speed_up
@@ -88,6 +89,9 @@ def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: 
     if not isinstance(built, nn.Module):
         return FunctionPrior(bind(built), built)
     exact = private_copy(built, torch.float64, torch.device("cpu"))
+    for part in exact.modules():  # in eval mode its hook sets the same weight at every call
+        if any(type(hook) is SpectralNorm and hook.name == "weight" for hook in part._forward_pre_hooks.values()):
+            nn.utils.remove_spectral_norm(part)
     for channels in dict.fromkeys([ctx.shape[0], 1]):
         like = torch.zeros(1, channels, 9, 11, dtype=torch.float64)
         if network := recognise(exact, bind(exact), like):

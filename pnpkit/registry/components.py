@@ -105,7 +105,7 @@ class PriorConfig(ComponentConfig):
 
 class FidelityConfig(ComponentConfig):
     kind = "fidelity"
-    default_solver: ClassVar[str] = "pnp_pgm"
+    default_solver: ClassVar[str] = "pnpkit:pnp_pgm"
 
     @abstractmethod
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity: ...

@@ -23,7 +23,7 @@ def write_results(
         experiment.setup(group, group.slices[:1])
     folder.reserve([RESULT, *(file for name in order for file in _files(name))], experiment.reader.hashes)
     folder.retire(RESULT)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for item in items:
         array, picture, figure = _files(item.name)
         if item.image is None:

@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..core.krylov import poll_interval
 from ..core.problem import Problem
 from ..core.protocols import Blocks, Solver, State
+from ..core.structure import Sparse, innermost
 from ..core.tensors import flat, full_precision, norm, unflat
 from .acceleration import accelerator
 
@@ -85,8 +86,12 @@ def _loop(
     unsafe = limit is not None and step >= limit
     advice = f"the step {step:g} is not below {limit:g}; lower it, or use auto" if unsafe else _PRIOR_ADVICE
     point = _pack(layout, layout)
-    # Extrapolation can settle on a fixed point that the iteration itself runs away from.
-    method = accelerator("none" if acceleration == "auto" and unsafe else acceleration, point)
+    # A step so small that it is lost in rounding must not look like a fixed point.
+    resolution = torch.finfo(point.dtype).eps / 4 if damping < 1 else 0.0
+    # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
+    # runs away from, and a hard threshold has a fixed point for nearly every support.
+    risky = unsafe or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
+    method = accelerator("none" if acceleration == "auto" and risky else acceleration, point)
     batch = _Batch(point, method.keeps_best)
     solutions: dict[int, Solution] = {}
     calls_after = []
@@ -94,7 +99,7 @@ def _loop(
         image = _pack(solver.step(problem, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
         update = norm(image - point)
-        residual = torch.where(update == 0, 0.0, update / norm(point) / damping)
+        residual = torch.where(update == 0, 0.0, update / norm(point)).clamp_min(resolution) / damping
         kept, following = method.advance(point, image, update)
         batch.record(k, point, update, residual, kept, tol)
         point = following

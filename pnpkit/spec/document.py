@@ -39,7 +39,7 @@ class Document:
     def with_value(self, dotted: str, value: Any, defaults: Mapping[str, str]) -> "Document":
         """`defaults` names the component that stands at a top-level key which the document leaves out."""
         key: Key = tuple(int(part) if part.isdecimal() else part for part in dotted.split("."))
-        data = {**({key[0]: defaults[key[0]]} if key[0] in defaults else {}), **self.data}
+        data = {name: default for name, default in defaults.items() if name == key[0]} | dict(self.data)
         return replace(self, data=_assigned(data, key, value, dotted), overrides={**self.overrides, key: value})
 
 

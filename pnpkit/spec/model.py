@@ -34,7 +34,7 @@ from ..registry import (
 from ..registry.fields import array_source, locations, missing
 from .document import Document
 
-DEFAULTS = {"prior": "tv", "fidelity": "least_squares"}
+DEFAULTS = {"prior": "pnpkit:tv", "fidelity": "pnpkit:least_squares"}
 
 
 def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
@@ -132,7 +132,7 @@ class Spec(Config):
     prior: PriorRef = _default("prior")
     solver: SolverRef = Field(
         None, validate_default=True, description="Default: pnp_pgm, or what the fidelity prefers."
-    )  # type: ignore[assignment]
+    )
     checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
     budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
 
@@ -147,7 +147,7 @@ class Spec(Config):
     @field_validator("solver", mode="before")
     @classmethod
     def _solver_for_the_fidelity(cls, solver: Any, info: ValidationInfo) -> Any:
-        default = getattr(info.data.get("fidelity"), "default_solver", "pnp_pgm")
+        default = getattr(info.data.get("fidelity"), "default_solver", "pnpkit:pnp_pgm")
         if isinstance(solver, Mapping):
             return {"type": default, **solver}
         return default if solver is None else solver
@@ -160,14 +160,13 @@ class Spec(Config):
         """The checks that the spec names, or else every installed one that runs by default."""
         if self.checks is not None:
             return self.checks
-        registry = self.registry
-        return [
-            entry.config.model_validate({}).model_copy(
-                update={"type": entry.qualified if registry.clashes(entry) else entry.name}
-            )
-            for entry in registry.of_kind("check")
-            if entry.config.by_default and not any(field.is_required() for field in entry.config.model_fields.values())
-        ]
+        registry, configs = self.registry, []
+        for entry in registry.of_kind("check"):
+            needs_options = any(field.is_required() for field in entry.config.model_fields.values())
+            if issubclass(entry.config, CheckConfig) and entry.config.by_default and not needs_options:
+                name = entry.qualified if registry.clashes(entry) else entry.name
+                configs.append(entry.config.model_validate({}).model_copy(update={"type": name}))
+        return configs
 
     def resolved(self) -> dict[str, Any]:
         """Plain data with every default filled in and every path absolute. It loads again as it is."""

@@ -11,11 +11,11 @@ from .model import Spec
 
 
 def json_schema(registry: Registry) -> dict[str, Any]:
-    models = [Spec, *(entry.config for entry in registry.entries)]
+    models: list[Any] = [Spec, *(entry.config for entry in registry.entries)]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = _linked(schema["$defs"])
     for kind in KINDS:
-        choices = []
+        choices: list[dict[str, Any]] = []
         for entry in registry.of_kind(kind):
             reference = references[entry.config, "validation"]
             definition = definitions[reference["$ref"].rpartition("/")[2]]

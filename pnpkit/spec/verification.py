@@ -1,7 +1,7 @@
 """Running a spec's checks on its data."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
 
 import torch
 
@@ -45,7 +45,10 @@ class Verification:
                 answers = guarantees(self.studies[0], verdicts)
         except Exception as error:  # the checks that need the same component have reported it already
             answers = none_apply(f"its premises could not be evaluated ({one_line(error)})")
-        return Report(results, answers, self._scope, self.experiment.provenance())
+        if len(self.experiment.groups) > 1:
+            where = self.studies[0].domain if self._sizes > 1 else "the middle slice"
+            answers = [replace(a, summary=f"for {where}, {a.summary}") if a.applies else a for a in answers]
+        return Report(results, answers, self._scope(), self.experiment.provenance())
 
     def study_of(self, shape: tuple[int, ...]) -> Study:
         for study in self.studies:
@@ -70,14 +73,16 @@ class Verification:
             named=spec.checks is not None,
         )
 
-    @cached_property
     def _scope(self) -> str:
-        study = self.studies[0]
-        scope = f"Checked on {study.domain}, following at most the first {len(study.working.start['x'])}."
+        study, groups = self.studies[0], self.experiment.groups
+        count = sum(len(group.slices) for group in groups)
+        scope = f"Checked on {study.domain}."
+        if count > 1:
+            scope += f" Statements about runs and the truth concern at most {len(study.working.start['x'])} of {count}."
         if self._sizes > 1:
-            scope += (
-                f" The operator and the step were checked at {len(self.studies)} of the data's {self._sizes} sizes."
-            )
+            scope += f" The operator and the step were checked at {len(self.studies)} of {self._sizes} sizes."
+        if len(groups) > self._sizes:
+            scope += " Slices have operators of their own, and the middle one was checked."
         if study.working.truth is None:
-            scope += " There is no ground truth: probes come from the starting images, and no distance to the truth was checked."
+            scope += " With no ground truth, probes come from the starts, and no distance to the truth was checked."
         return scope

@@ -12,8 +12,8 @@ from ..core.protocols import Blocks, Operator, Prior, Solver
 from ..core.structure import innermost, spectrum_of
 from ..core.tensors import cast, noise_like, norm
 
-SINGLE, DOUBLE = 4e-6, 1e-12
-"""The relative error allowed to one evaluation of a component, in float32 and in float64."""
+HALF, SINGLE, DOUBLE = 8e-3, 4e-6, 1e-12
+"""The relative error allowed to one evaluation of a component, in 16, 32 and 64 bits."""
 
 
 @dataclass(frozen=True)
@@ -96,28 +96,32 @@ def _small(setup: Setup) -> Tensor:
 
 
 def _measured(setup: Setup) -> Bench:
-    problem, x = setup.problem, setup.start["x"][:1]
-    operator = problem.operator
-    operator_is_double = spectrum_of(operator) or (
-        _is_double(operator.A, x) and _is_double(operator.A_adjoint, problem.y[:1])
-    )
-    prior_is_double = innermost(problem.priors["x"]) or _is_double(problem.denoise, _small(setup))
-    roundings = (DOUBLE if is_double else SINGLE for is_double in (operator_is_double, prior_is_double))
-    return Bench(problem, setup.solver, setup.start, setup.truth, *roundings)
+    problem, operator = setup.problem, setup.problem.operator
+    of_operator = of_prior = DOUBLE
+    if spectrum_of(operator) is None:
+        of_operator = max(_rounding(operator.A, setup.start["x"][:1]), _rounding(operator.A_adjoint, problem.y[:1]))
+    if innermost(problem.prior) is None:
+        of_prior = _rounding(problem.denoise, _small(setup))
+    return Bench(problem, setup.solver, setup.start, setup.truth, of_operator, of_prior)
 
 
-def _is_double(function: Callable[[Tensor], Tensor], like: Tensor) -> bool:
-    """Whether a float64 result was also computed in float64.
+def _rounding(function: Callable[[Tensor], Tensor], like: Tensor) -> float:
+    """The precision that a float64 result was computed in.
 
-    Over a step at float32's resolution, a second difference shows nothing but rounding (More and Wild 2011).
+    Over a step at the resolution of a coarser type, a second difference shows nothing but that type's
+    rounding (More and Wild 2011).
     """
     size = float(like.abs().max()) or 1.0
-    smooth = 0
-    for seed in range(3):
-        x, step = like + 0.1 * size * noise_like(like, seed), 1e-7 * size * noise_like(like, seed + 3)
+
+    def is_smooth(seed: int, length: float, rounding: float) -> bool:
+        x, step = like + 0.1 * size * noise_like(like, seed), length * size * noise_like(like, seed + 3)
         below, at, above = (function(x + sign * step) for sign in (-1, 0, 1))
-        smooth += bool(norm(below - 2 * at + above) <= DOUBLE * norm(at)) and at.real.dtype == torch.float64
-    return smooth >= 2
+        return bool(norm(below - 2 * at + above) <= rounding * norm(at))
+
+    for length, rounding in ((1e-7, DOUBLE), (3e-5, SINGLE)):
+        if sum(is_smooth(seed, length, rounding) for seed in range(3)) >= 2:
+            return rounding
+    return HALF
 
 
 def _in_single(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from ..core.structure import is_ours, spectrum_of
 from .certificates.operators import on_all_images
 from .certificates.priors import proved_lipschitz
 from .search.spectrum import lambda_bound
@@ -15,6 +16,8 @@ from .theory.steps import Step, size, trajectories
 from .verdicts import NotApplicable, digits
 
 RESULTS = ("AVG", "P1-T1", "P1-T2", "P1-T3")
+EXACT = 1e-3
+"""The largest error, relative to the image, that still counts as recovery to rounding."""
 _FOUNDATIONS = ("adjoint", "linear", "gradient", "repeatable", "fixed_points", "error_bound")
 """Checks whose failure means that the problem or the solver is not what the theory describes."""
 
@@ -44,11 +47,22 @@ def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee
             raise NotApplicable(f"the check {broken[0]} did not succeed")
     except NotApplicable as reason:
         return none_apply(str(reason))
+    bench, passed = study.working, {name for name, seen in verdicts.items() if "passed" in seen}
+    taken_on_trust = [
+        ("the operator's adjoint", spectrum_of(bench.operator) is None, ["adjoint"]),
+        ("the fidelity's gradient", not is_ours(bench.problem.fidelity), ["gradient"]),
+        ("the map that the solver declares", not is_ours(bench.solver), ["fixed_points", "error_bound"]),
+    ]
+    for what, is_foreign, checks in taken_on_trust:
+        if is_foreign and not passed.intersection(checks):
+            return none_apply(f"{what} was not tested", f"add the check {checks[0]}")
+    if "failed" in verdicts.get("step_size", ()) and premises.step_is_safe(study).hold:
+        return none_apply("the step is too long for another of the image sizes", "use step: auto")
     return [_averaged(study), *_error_bounds(study), _equivalence(study)]
 
 
-def none_apply(reason: str) -> list[Guarantee]:
-    return [_unmet(result, Premise(reason)) for result in RESULTS]
+def none_apply(reason: str, remedy: str | None = None) -> list[Guarantee]:
+    return [_unmet(result, Premise(reason, remedy=remedy)) for result in RESULTS]
 
 
 def _unmet(result: str, premise: Premise) -> Guarantee:
@@ -118,6 +132,8 @@ def _error_bounds(study: Study) -> list[Guarantee]:
         for truth in truths
     ):
         return [_unmet("P1-T1", Premise("it needs noiseless data and R(x*) = 0")), noisy]
+    if share > EXACT:
+        return [_unmet("P1-T1", Premise("c is so near 1 that the rounding of the data hides exact recovery")), noisy]
     exact = f"{shrinks} and recovers the truth, to the rounding of the data{ending}"
     return [Guarantee("P1-T1", True, exact, basis, rate.steps, rate.c, radius), noisy]
 
@@ -141,5 +157,5 @@ def _equivalence(study: Study) -> Guarantee:
     if not premise.hold:
         return _unmet("P1-T3", premise)
     steps = (0.0, 2 / lambda_bound(study))
-    summary = f"PnP and RED have the same solutions{_range(steps)} and any tau, given a common zero that was found to rounding"
+    summary = f"PnP and RED have the same solutions{_range(steps)} and any tau; a common zero was found, to rounding"
     return Guarantee("P1-T3", True, summary, _basis(premise.certified), steps)

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ..core.errors import times
 from ..core.problem import Setup
-from ..core.structure import innermost, spectrum_of
+from ..core.structure import Convolutional, Linear, innermost, is_ours, spectrum_of
 from ..core.tensors import Shape, norm
 from ..registry import ArraySource
-from .bench import DOUBLE, Bench, precise_bench, working_bench
+from .bench import DOUBLE, SINGLE, Bench, precise_bench, working_bench
 from .search.draws import explore
 from .strategies import Probe, Scene
 from .verdicts import NotApplicable
@@ -100,13 +100,19 @@ class Study:
 
     @cached_property
     def prior_tolerance(self) -> float:
-        return self._tolerance(innermost(self.working.prior) is not None, self.precise.prior_rounding)
+        has_weights = isinstance(innermost(self.working.prior), Convolutional | Linear | None)
+        return self._tolerance(not has_weights, self.precise.prior_rounding)
 
-    def _tolerance(self, ours: bool, rounding: float) -> float:
-        """By how much a claim may be off. Others' constants may have been rounded to float32 on the way."""
-        if ours:
+    def _tolerance(self, exact: bool, rounding: float) -> float:
+        """By how much a claim may be off. Weights and others' constants have often been rounded to float32."""
+        if exact:
             return 10 * DOUBLE
-        return 1e-9 if self.precise is self.working and rounding == DOUBLE else 1e-5
+        return 5e-7 if self.precise is self.working and rounding == DOUBLE else 1e-5
+
+    @property
+    def solver_is_ours(self) -> bool:
+        """Whether the iteration is known to be the one in the theory, and not just declared to be."""
+        return is_ours(self.working.solver) and is_ours(self.working.problem.fidelity)
 
     def require_least_squares(self) -> None:
         if not self.working.problem.fidelity.least_squares:
@@ -126,4 +132,4 @@ def _prior_is_a_function(study: Study) -> bool:
     first, again, _, last = (bench.D(image) for image in (x, x, other, x))
     if not first.isfinite().all():
         raise FloatingPointError("the prior returns NaN or infinity for a noisy picture")
-    return bool(norm(first - again) + norm(first - last) <= bench.prior_rounding * (norm(x) + norm(first)))
+    return bool(norm(first - again) + norm(first - last) <= min(bench.prior_rounding, SINGLE) * (norm(x) + norm(first)))

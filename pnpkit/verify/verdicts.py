@@ -41,7 +41,7 @@ def digits(value: float | None) -> str:
     """Four significant digits, and more for a value that would otherwise pass for 1."""
     if value is None:
         return "unknown"
-    if 1e-8 < abs(value - 1) < 1e-3:
+    if 1e-7 < abs(value - 1) < 1e-3:
         return f"{value:.9g}" if abs(value - 1) < 1e-5 else f"{value:.6g}"
     return f"{value:.4g}"
 

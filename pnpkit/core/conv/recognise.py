@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from ..structure import Convolutional
@@ -27,20 +28,24 @@ def recognise(module: nn.Module, call: Callable[[Tensor], Tensor], like: Tensor)
     try:
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             before = _state(module)
-            with watcher:
+            with _HiddenCalls(watcher), watcher:
                 output = call(x)
             value = watcher.values.get(id(output))
-            if watcher.declined or value is None or not value.layers:
+            if watcher.declined or value is None or not value.layers or len(value.layers[-1].weight) != x.shape[1]:
                 return None
             found = Convolutional(ConvChain(value.layers), value.skip, value.gain)
-            # Compiled code can edit a tensor unseen, so the reading must also reproduce the module.
-            probe = 3 * noise_like(like, seed=1)
-            expected, chain = call(probe.clone()), found.gain * found.chain(probe)
-            error = norm(found.skip * probe + chain - expected)
-            agrees = bool(error <= 1e-9 * (norm(chain) + norm(expected)))
+            # Native code can read and edit a tensor unseen, so the reading must also reproduce the module.
+            noise = noise_like(like, seed=1)
+            probes = [0.5 + 1e-3 * noise, 0.5 + 0.2 * noise, 1e3 * noise]
+            agrees = all(_reproduces(found, probe, call(probe.clone())) for probe in probes)
             return found if agrees and _state(module) == before else None
     except Exception:  # whatever the module raises, it can still be run as it is
         return None
+
+
+def _reproduces(found: Convolutional, x: Tensor, expected: Tensor) -> bool:
+    chain = found.gain * found.chain(x)
+    return bool(norm(found.skip * x + chain - expected) <= 1e-9 * (norm(chain) + norm(expected)))
 
 
 def _state(module: nn.Module) -> list[object]:
@@ -180,11 +185,17 @@ class _Watcher(TorchFunctionMode):
     def __init__(self, x: Tensor) -> None:
         super().__init__()
         self.values = {id(x): _Value(skip=1.0)}
-        self.declined = False
+        self.declined = self.in_call = False
         self._alive = [x]  # an id is only unique while its tensor lives
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        self.in_call = True
+        try:
+            return self._follow(func, args, kwargs or {})
+        finally:
+            self.in_call = False
+
+    def _follow(self, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         touches_input = any(id(leaf) in self.values for leaf in tree_leaves((args, kwargs)))
         if touches_input and func is not Tensor.dim and not self.declined:
@@ -196,3 +207,19 @@ class _Watcher(TorchFunctionMode):
                 self.declined = True  # remembered, in case the module catches what is raised
                 raise _NotUnderstood from None
         return result
+
+
+class _HiddenCalls(TorchDispatchMode):
+    """TorchScript runs its operators without going through Python, where the watcher would miss them."""
+
+    def __init__(self, watcher: _Watcher) -> None:
+        super().__init__()
+        self.watcher = watcher
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes longer than a reconstruction
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.watcher.declined |= not self.watcher.in_call
+        return func(*args, **(kwargs or {}))

@@ -90,8 +90,8 @@ def _axis(size: int, before: int, after: int) -> tuple[int, sparse.spmatrix, spa
 def _plan(height: int, width: int, above: int, below: int, dtype: torch.dtype) -> list[_SparseMatrix]:
     tall, down, back_down = _axis(height, above, below)
     wide, across, back_across = _axis(width, 0, 0)
-    by_point = np.arange(tall * wide * WINDOW**2).reshape(tall, WINDOW, wide, WINDOW)
-    by_point = by_point.transpose(1, 3, 0, 2).ravel()
+    by_tile = np.arange(tall * wide * WINDOW**2).reshape(tall, WINDOW, wide, WINDOW)
+    by_point = by_tile.transpose(1, 3, 0, 2).ravel()
     each_column, each_row = sparse.identity(width), sparse.identity(tall * WINDOW)
     matrices = [
         sparse.kron(down, each_column, "csr"),

@@ -110,7 +110,7 @@ def _value(key: str, value: Any, family: str, ctx: BuildContext) -> Any:
     if isinstance(value, ArraySource):
         return _tensor(key, value, ctx)
     if isinstance(value, dict):
-        return {name: _value(name, entry, family, ctx) for name, entry in value.items()}
+        return {name: torch.tensor(entry) if key == "g_params" else entry for name, entry in value.items()}
     if isinstance(value, list):
         entries = [_value(key, entry, family, ctx) for entry in value]
         return entries if any(isinstance(entry, nn.Module) for entry in entries) else tuple(entries)

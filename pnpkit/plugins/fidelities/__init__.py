@@ -31,7 +31,7 @@ class PoissonConfig(FidelityConfig):
     type: Literal["poisson"] = "poisson"
     photons: float = Field(100, gt=0, description="For simulation: the mean count where Ax is 1.")
     floor: float = Field(0.01, gt=0, le=1, description="The image value below which the term is smoothed.")
-    default_solver = "pnp_admm"
+    default_solver = "pnpkit:pnp_admm"
 
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity:
         from .poisson import Poisson

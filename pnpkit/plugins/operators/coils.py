@@ -12,12 +12,15 @@ from .fourier import to_image
 
 CALIBRATION, KERNEL = 24, 6
 """The largest side of the calibration region, and the side of ESPIRiT's kernels."""
-SIGNAL, INSIDE = 0.02, 0.8
-"""Kernels count above this share of the top singular value, and pixels above this eigenvalue."""
+SIGNAL = 0.02
+"""Kernels count above this share of the top singular value."""
 
 
 def espirit(kspace: Tensor, mask: Tensor) -> Tensor:
-    """Maps from the fully sampled middle of centred (coil, height, width) k-space. Uecker et al. 2014."""
+    """Maps from the fully sampled middle of centred (coil, height, width) k-space. Uecker et al. 2014.
+
+    They are not cropped to the object: where maps are zero no data hold the image, and the prior invents one.
+    """
     window = _calibration_window(mask)
     block, size = kspace[:, window[0], window[1]].to(torch.complex128), kspace.shape[1:]
     if not block.any():  # an empty slice, which any maps reconstruct as black
@@ -43,9 +46,8 @@ def espirit(kspace: Tensor, mask: Tensor) -> Tensor:
         vectors = rows_of_pixels[..., None]
         for _ in range(30):
             vectors = matrices @ vectors
-            eigenvalues = torch.linalg.vector_norm(vectors, dim=2, keepdim=True)
-            vectors = vectors / eigenvalues.clamp_min(1e-300)
-        rows_of_pixels.copy_((vectors * (eigenvalues > INSIDE))[..., 0])
+            vectors = vectors / torch.linalg.vector_norm(vectors, dim=2, keepdim=True).clamp_min(1e-300)
+        rows_of_pixels.copy_(vectors[..., 0])
     return maps.permute(2, 0, 1).contiguous()
 
 

@@ -71,7 +71,7 @@ class PaddedConvolution(Operator):
             first = k // 2 if padding == "constant" else k - 1
             kept.append(slice(first + offset, first + n + sum(margins) - k + 1, stride))
             extent.append(next_fast_len(n + sum(margins), real=True))
-        self._kept, self._extent = (..., *kept), extent
+        self._kept, self._extent = (..., kept[0], kept[1]), extent
         self.transfer = Constant(rfft2(kernel, extent))
 
     def A(self, x: Tensor) -> Tensor:

@@ -39,17 +39,18 @@ class BoundedResidual(Check):
         noise = study.scene.perturbation(Probe(seed=study.seed))
         candidates = [near, 1e2 * noise, 1e2 * near, 1e4 * near]
         values = [_residual(study.precise, x) for x in candidates]
+        limit, grows = tightest(self.limit, study.working.prior.bounds.delta), values[3] > 30 * values[2] > 0
+        if grows and limit is not None and values[3] <= limit:
+            candidates.append(study.precise.tensor(candidates[3]) * (10 * limit / values[3]))
+            values.append(_residual(study.precise, candidates[-1]))
         lower, x = max(
             (pair for pair in zip(values, candidates, strict=True) if math.isfinite(pair[0])),
             key=lambda pair: pair[0],
         )
-        limit = tightest(self.limit, study.working.prior.bounds.delta)
         interval = Interval(lower, proved_residual(study), study.domain, limit)
         verdict = at_most(interval, study.prior_tolerance)
-        summary = sentence(
-            "delta", interval, verdict, "≤", f"{len(draws)} draws, then inputs up to 10,000 times larger"
-        )
-        if values[3] > 30 * values[2] > 0 and interval.upper is None:
+        summary = sentence("delta", interval, verdict, "≤", f"{len(draws)} draws, then far larger inputs")
+        if grows and interval.upper is None:
             summary += f"; |R| grows with the input, from {digits(values[0])} near the data"
         witness = Witness({"x": study.precise.tensor(x)[0]}, {"limit": limit})
         return Outcome(verdict, summary, {"delta": interval}, witness=witness)

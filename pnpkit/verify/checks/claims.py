@@ -23,6 +23,9 @@ def at_least(interval: Interval, tolerance: float) -> Verdict:
 def sentence(name: str, interval: Interval, verdict: Verdict, relation: str, search: str) -> str:
     """`alpha in [0.969, 0.993]: proved ≤ 1`."""
     claim = f"{relation} {digits(interval.limit)}"
+    seen = interval.lower if relation == "≤" else interval.upper
+    if verdict == "failed" and seen and interval.limit and digits(seen) == digits(interval.limit):
+        claim += f" (by {abs(seen - interval.limit):.0e})"
     return f"{name} {interval}" + {
         "certified": f": proved {claim}",
         "passed": f": nothing found against {claim} ({search})",

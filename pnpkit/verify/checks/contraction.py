@@ -4,7 +4,6 @@ import itertools
 
 import torch
 
-from ...core.structure import is_ours
 from ...core.tensors import flat
 from ..certificates.operators import on_all_images
 from ..certificates.priors import proved_lipschitz
@@ -49,10 +48,11 @@ class Contraction(Check):
         if not pairs and (upper is None or upper >= 1):
             raise NotApplicable("the iterates do not move, so they form no pair")
         confirmed = [(_ratio(a.precise, b.precise), a.precise, b.precise) for _, a, b in pairs[:2]]
-        lower, witness, contracts = None, None, True
+        lower, witness, contracts, undecided = None, None, True, False
         if confirmed:
             (ratio, rounding), a, b = max(confirmed, key=lambda pair: pair[0][0])
             lower, contracts = max(0.0, ratio - rounding), _contracts(ratio, rounding)
+            undecided = ratio + rounding >= 1
             witness = Witness({"x": a.x[0], "z": b.x[0]}, {"image": a.image})
         interval = Interval(lower, upper, f"{len(pairs)} pairs of iterates", 1.0 if study.named else None)
         constants, summary = {"c": interval}, f"c {interval} on {interval.domain}"
@@ -62,6 +62,9 @@ class Contraction(Check):
             return Outcome("failed", f"{summary}, so the step does not contract them", constants, witness=witness)
         if upper is not None and upper < 1:
             return Outcome("certified", f"{summary}: proved < 1", constants, witness=witness)
+        if undecided:
+            summary += ": too near 1 to tell in this prior's precision"
+            return Outcome("measured", summary, constants, informative=False, witness=witness)
         return Outcome("passed", f"{summary}: none is stretched; other pairs may be", constants, witness=witness)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
@@ -72,7 +75,7 @@ class Contraction(Check):
 
 def _proved(study: Study) -> float | None:
     solver, problem = study.working.solver, study.working.problem
-    if not (is_ours(solver) and problem.fidelity.least_squares):
+    if not (study.solver_is_ours and problem.fidelity.least_squares):
         return None
     if solver.iterates == "T":
         rate = proved_rate(study)

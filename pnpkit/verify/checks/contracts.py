@@ -186,7 +186,7 @@ class Gradient(Contract):
         gradient, reach = problem.grad(x), size(x) + size(bench.start["x"][:1]) or 1.0
         direction = direction / size(direction)
         slope, scale = float(dot(gradient, direction)), size(gradient) + problem.smoothness() * reach
-        defects = []
+        defects: list[float] = []
         for length in (reach * 10.0**-power for power in range(8)):
             above, below = (float(problem.fidelity.value({"x": x + s * direction})) for s in (length, -length))
             if bench.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:

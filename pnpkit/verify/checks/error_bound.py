@@ -9,7 +9,7 @@ from ..search.spectrum import lambda_bound
 from ..study import Study
 from ..theory.errors import error_inequalities, model_recursion, pair_mu, recursion
 from ..theory.factors import published_offset, q_corrected, q_published
-from ..theory.rates import best_rate, trajectory_mu
+from ..theory.rates import best_rate, followed, least_mu, sampled_mu
 from ..theory.steps import Step, anchors, audit, denoised, replay_audit, size, trajectories
 from ..verdicts import Check, Interval, Outcome, Reading, Witness, digits
 from .fixed_points import violation_summary
@@ -25,8 +25,8 @@ class ErrorBound(Check):
             return Outcome("failed", violation_summary(result), witness=result.witness, details=details)
         names = sorted({name.split(" ")[0] for name in result.uses if name.startswith("P1")})
         summary = f"{', '.join(names) or 'the bounds'} hold at {result.count} steps. "
-        mu = Interval(None, trajectory_mu(study), "the iterates followed, each with its anchor")
-        constants = {"mu": mu}
+        mu = Interval(None, least_mu(followed(study)), "the iterates followed, each with its anchor")
+        constants = {} if mu.upper is None else {"mu": mu}
         match study.working.solver.iterates:
             case "T":
                 rate = study.shared(best_rate)
@@ -72,7 +72,7 @@ def _red_rate(study: Study) -> float | None:
     if (proved is None or proved > 1) and study.shared(search_lipschitz, 0.0).pair.ratio > 1 + study.prior_tolerance:
         return None
     solver, problem = study.working.solver, study.working.problem
-    return q_corrected(solver.step_size(problem), trajectory_mu(study), lambda_bound(study) + 2 * solver.tau(problem))
+    return q_corrected(solver.step_size(problem), sampled_mu(study), lambda_bound(study) + 2 * solver.tau(problem))
 
 
 def _curves(run: list[Step], anchor: Step) -> dict[str, list[float]]:
@@ -94,7 +94,7 @@ def _published(study: Study, run: list[Step], anchor: Step) -> dict[str, Any]:
     apart = [step for step in run if size(step.z - anchor.x) > step.slack]
     ratios = [size(step.z - step.T - anchor.R) / size(step.z - anchor.x) for step in apart]
     alpha = max([*ratios, searched.pair.ratio if searched else 0.0])
-    mu, lam = trajectory_mu(study), lambda_bound(study)
+    mu, lam = least_mu(followed(study)) or 0.0, lambda_bound(study)
     c = (1 + alpha) * q_published(run[0].gamma, mu, lam)
     offset = 0.0
     if size(anchor.R) + anchor.misfit / math.sqrt(lam) > anchor.slack:

@@ -40,7 +40,8 @@ class FixedPoints(Check):
         summary = f"P1-T3 does not apply ({premises.failing}). P1-LINK and P1-GAP hold at {result.count} steps. "
         if residual <= MATCHED:
             partner = "PnP's" if study.shared(equivalence.is_tight) else "that of x <- D(prox(x))"
-            summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {100 * gap:.2g}% apart (residual {residual:.0e})"
+            summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {100 * gap:.2g}% apart"
+            summary += f" (residual {residual:.0e})"
         else:
             summary += f"No zero of G was reached at tau = {digits(tau)} (residual {residual:.0e}), so they say little"
         details = {"result": "P1-LINK", "tau": tau, "gap": gap, "residual": residual}

@@ -32,7 +32,7 @@ def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limi
         notes["shrunk"] = asdict(shrunk[0])
     summary = sentence(label, interval, verdict, "≤", found.stages)
     if study.precise.prior_rounding != DOUBLE:
-        summary += "; the prior computes in float32, and the bound allows for that"
+        summary += "; the prior computes in less than float64, and the bound allows for that"
     details = {"best_draw": found.draws[0][0]}
     return Outcome(verdict, summary, {name: interval}, witness=Witness(arrays, notes), details=details)
 

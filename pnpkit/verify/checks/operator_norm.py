@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from ...core.structure import is_ours
 from ..search.spectrum import gain, search_lambda
 from ..study import Study
 from ..verdicts import Check, Outcome, Reading, Witness, digits
@@ -46,7 +45,7 @@ class StepSize(Check):
             auto = bench.solver.auto_step(bench.problem)
             summary = f"the step {digits(step)} is not below {digits(limit)}; step: auto is {digits(auto)}"
             return Outcome("failed", summary, constants, witness=Witness({"x": image[0]}), details=details)
-        proved = _limit(study, interval.upper) if interval.upper and is_ours(bench.solver) else None
+        proved = _limit(study, interval.upper) if interval.upper and study.solver_is_ours else None
         premise = ", the range for a nonexpansive prior"
         if proved is not None and step < proved:
             return Outcome(

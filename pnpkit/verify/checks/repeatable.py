@@ -50,7 +50,9 @@ def _defects(bench: Bench, arrays: Arrays) -> Iterator[tuple[str, float]]:
     yield from _misbehaviour("the prior", bench.prior, arrays["x"], arrays["z"], 1.0)
     gain = bench.problem.smoothness() ** 0.5
     yield from _misbehaviour("A", operator.A, *images, gain)
-    yield from _misbehaviour("A_adjoint", operator.A_adjoint, *(operator.A(x.clone()) for x in images), gain=gain)
+    yield from _misbehaviour(
+        "A_adjoint", operator.A_adjoint, operator.A(images[0].clone()), operator.A(images[1].clone()), gain
+    )
 
 
 def _misbehaviour(
@@ -63,5 +65,10 @@ def _misbehaviour(
     yield f"{name} changes from one call to the next", relative(size(function(x.clone()) - first), scale)
     function(other.clone())
     yield f"{name} remembers earlier inputs", relative(size(function(x.clone()) - first), scale)
-    together = function(torch.cat([other, x]))[1:]
-    yield f"{name} mixes the images of a batch", relative(size(together - first), scale)
+    try:
+        mixing = size(function(torch.cat([other, x])).reshape(2, *first.shape[1:])[1:] - first)
+    except Exception:
+        if getattr(function, "per_image", True):
+            raise
+        return  # a prior that takes one image at a time, which is how it is given them
+    yield f"{name} mixes the images of a batch", relative(mixing, scale)

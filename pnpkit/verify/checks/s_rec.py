@@ -102,7 +102,7 @@ class SRecRange(MuCheck):
         summary = outcome.summary
         # With a null space, a well-behaved D is onto and mu is 0, whatever a search misses (P1-VAC).
         if outcome.verdict == "passed" and not _is_injective(study):
-            summary = f"on Im(D), mu {outcome.constants['mu']}: the claim is neither refuted nor supported, as A has a null space"
+            summary = f"on Im(D), mu {outcome.constants['mu']}: no evidence either way, as A has a null space"
             outcome = replace(outcome, verdict="measured")
         if values:
             summary += f"; sampling denoised data sees no less than {digits(sampled.mu)}"

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.control import _current_build_context
 from hypothesis.strategies import SearchStrategy
 
 Draw = TypeVar("Draw", bound=Hashable)
@@ -88,10 +89,9 @@ def _run(
         verbosity=Verbosity.quiet,
     )
 
-    @hypothesis.seed(seed)
-    @settings
-    @hypothesis.given(strategy)
     def test(draw: Draw) -> None:
         visit(draw)
 
-    test()
+    # A check may itself run inside a user's property test, where hypothesis refuses to start another.
+    with _current_build_context.with_value(None):
+        hypothesis.seed(seed)(settings(hypothesis.given(strategy)(test)))()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...core.tensors import flat, noise_like, norm, unflat, unit
+from ...core.tensors import dot, flat, noise_like, norm, ratio, unflat, unit
 from ..strategies import Probe
 from ..study import Study
 from .pairs import Pair, Stretch, best
@@ -27,8 +27,11 @@ def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: in
     return unflat(torch.linalg.eigh(outputs @ outputs.T).eigenvectors[:, -1:].T @ basis, x)
 
 
-def narrow(stretch: Stretch, pair: Pair) -> Pair:
-    """Halve the region where a pair differs, keeping the more stretched half, down to one pixel."""
+def narrow(stretch: Stretch, pair: Pair, by_oddness: bool) -> list[Pair]:
+    """Halve the region where a pair differs, down to one pixel. Returns the pair kept at each stage.
+
+    The half that is kept is the more stretched one, or the one whose response is least like its input.
+    """
     x, h = stretch.bench.tensor(pair.x), stretch.bench.tensor(pair.z - pair.x)
     at_x, found = stretch(x), []
     region = [range(side) for side in x.shape[2:]]
@@ -38,12 +41,15 @@ def narrow(stretch: Stretch, pair: Pair) -> Pair:
         for half in (region[axis][:middle], region[axis][middle:]):
             rows, columns = (half, region[1]) if axis == 0 else (region[0], half)
             window = (..., slice(rows.start, rows.stop), slice(columns.start, columns.stop))
-            z = x.clone()
-            z[window] += h[window]
-            options.append((stretch.pair(x, z, at_x), [rows, columns]))
-        winner, region = max(options, key=lambda option: option[0].ratio)
+            part = torch.zeros_like(h)
+            part[window] = h[window]
+            at_z = stretch(x + part)
+            candidate, response = stretch.pair(x, x + part, at_x, at_z), at_z - at_x
+            oddness = (response - float(ratio(dot(response, part), dot(part, part))) * part).abs().max()
+            options.append((float(oddness) if by_oddness else candidate.ratio, candidate, [rows, columns]))
+        _, winner, region = max(options, key=lambda option: option[0])
         found.append(winner)
-    return best(found or [stretch.pair(x, x + h, at_x)])
+    return found or [stretch.pair(x, x + h, at_x)]
 
 
 def brightness_sweep(study: Study) -> tuple[Tensor, Tensor]:

@@ -122,6 +122,9 @@ class _Search:
             self.follow(x, gradient_free.arnoldi(self.exact, x, noise_like(x, self.study.seed), length, steps))
         x = drawn[0].x
         even = Pair(0.0, x, x + 0.01 * self.scene.range * noise_like(x, self.study.seed).sgn())
-        for pair in (even, drawn[-1]):
-            if norm(pair.x - pair.z) > 0:
-                self.keep(gradient_free.narrow(self.exact, pair))
+        for pair, by_oddness in ((even, True), (drawn[-1], False)):
+            stages = gradient_free.narrow(self.exact, pair, by_oddness)
+            self.keep(best(stages))
+            x, pixel = stages[-1].x, stages[-1].z - stages[-1].x
+            if norm(pixel) > 0:
+                self.follow(x, gradient_free.arnoldi(self.exact, x, pixel, length, steps=3))

@@ -30,7 +30,7 @@ def search_lambda(study: Study) -> tuple[Interval, Tensor]:
     vector = lanczos(bench.operator.gram, start, study.effort(120, least=30), tol=1e-7)[1]
     lower, image = max(((gain(bench, x), x) for x in (drawn, vector)), key=lambda found: found[0])
     proved = on_all_images(study)
-    return Interval(lower, proved and proved.largest, study.domain), image
+    return Interval(lower, proved.largest if proved else None, study.domain), image
 
 
 def lambda_bound(study: Study) -> float:

@@ -23,7 +23,9 @@ def common_zeros(study: Study) -> list[Step] | None:
 
     runs = zip(study.shared(anchors), study.shared(trajectories), strict=True)
     zeros = [next(filter(is_zero, (anchor, run[-1])), None) for anchor, run in runs]
-    return None if None in zeros else [zero for zero in zeros if zero]
+    truth = study.working.truth
+    others = [] if truth is None else [Step.at(study, k, truth[k : k + 1]) for k in range(len(zeros), len(truth))]
+    return None if None in zeros or not all(map(is_zero, others)) else [zero for zero in zeros if zero]
 
 
 def theorem_three(step: Step, p: Step) -> Iterator[Comparison]:

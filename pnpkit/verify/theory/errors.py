@@ -33,7 +33,7 @@ def pair_mu(step: Step, anchor: Step) -> float | None:
     h = step.x - anchor.x
     if size(h) <= step.slack:
         return None
-    rounding = step.rounding * math.sqrt(step.problem.smoothness())
+    rounding = (step.bench.operator_rounding + step.study.operator_tolerance) * math.sqrt(step.problem.smoothness())
     return max(0.0, size(step.problem.operator.A(h.clone())) / size(h) - rounding) ** 2
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ...core.structure import is_ours
 from ...core.tensors import dot
 from ..certificates.operators import on_all_images
 from ..certificates.priors import proved_averaged, proved_lipschitz
@@ -46,7 +45,7 @@ def step_is_safe(study: Study) -> Premise:
     solver, problem = study.working.solver, study.working.problem
     step, limit = solver.step_size(problem), safe_steps(study)[1]
     if step < limit:
-        return Premise(certified=is_ours(solver) and on_all_images(study) is not None)
+        return Premise(certified=study.solver_is_ours and on_all_images(study) is not None)
     return Premise(
         f"the step {digits(step)} is not shown to be below {digits(limit)}",
         remedy=f"set the step to {digits(limit / 2)}",
@@ -100,6 +99,10 @@ def theorem_three_premises(study: Study, search: bool) -> Premise:
         anchor = study.shared(anchors)[0]
         share = size(anchor.R) / (size(anchor.x) or 1)
         where = "last iterate" if study.working.truth is None else "truth"
-        cause = f"|R| is {100 * share:.2g}% of the {where}" if share > anchor.rounding else "the data are noisy"
+        cause = (
+            f"|R| is {100 * share:.2g}% of the {where}"
+            if share > anchor.rounding
+            else "there is noise, or |R| > 0 at another image"
+        )
         return Premise(f"no common zero of grad g and R was found: {cause}") & step
     return is_nonexpansive(study, search) & step

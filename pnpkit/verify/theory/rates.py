@@ -1,9 +1,10 @@
 """One rate c for a whole run of a solver of T, from constants found apart from the steps it is tested on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ...core.structure import Projection, is_ours
+from ...core.structure import Projection
+from ...solvers.driver import iterate
 from ..certificates.operators import on_all_images, on_model
 from ..certificates.priors import model_set, proved_lipschitz
 from ..search.lipschitz import search_lipschitz
@@ -12,6 +13,9 @@ from ..study import Study
 from .errors import pair_mu, recursion
 from .factors import q_corrected, steps_on_a_subspace, steps_on_pairs
 from .steps import Step, anchors, denoised, size, trajectories
+
+SEARCH_SHORTFALL = 1e-3
+"""A search ends about this far below a Lipschitz constant, which must not turn a 1 into a contraction."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def _by_lipschitz(k: float, c: float, certified: bool, source: str, steps: tuple
 def proved_rate(study: Study) -> Rate | None:
     """The best rate that needs no sample of the prior."""
     bench, rates = study.working, []
-    gamma, ours = bench.solver.step_size(bench.problem), is_ours(bench.solver)
+    gamma, ours = bench.solver.step_size(bench.problem), study.solver_is_ours
     k, everywhere = proved_lipschitz(study, 0), on_all_images(study)
     if k is not None and everywhere:
         source = f"Lip(D) ≤ {k:.4g} and mu ≥ {everywhere.smallest:.4g} on all images"
@@ -59,28 +63,48 @@ def proved_rate(study: Study) -> Rate | None:
     return min(rates, key=lambda rate: rate.c, default=None)
 
 
-def trajectory_mu(study: Study) -> float:
-    """The least mu between an iterate and its anchor."""
+def least_mu(pairs: Iterable[tuple[Step, Step]]) -> float | None:
+    return min((mu for step, anchor in pairs if (mu := pair_mu(step, anchor)) is not None), default=None)
+
+
+def followed(study: Study) -> list[tuple[Step, Step]]:
+    """Each iterate in Im(D), with its anchor."""
     runs = zip(study.shared(trajectories), study.shared(anchors), strict=True)
-    values = [pair_mu(step, anchor) for run, anchor in runs for step in denoised(run)]
-    return min((mu for mu in values if mu is not None), default=0.0)
+    return [(step, anchor) for run, anchor in runs for step in denoised(run)]
+
+
+def _endings(study: Study) -> list[tuple[Step, Step]]:
+    """Where each run is heading. mu falls along a run, so its first steps alone would flatter the rate."""
+    found = []
+    for run, anchor in zip(study.shared(trajectories), study.shared(anchors), strict=True):
+        last = run[-1]
+        solution = iterate(last.problem, last.solver, {"x": last.x}, max_iter=study.effort(200, least=20))[0]
+        found.append((Step.at(study, last.image, solution.state["x"]), anchor))
+    return found
+
+
+def sampled_mu(study: Study) -> float:
+    """The least mu between an anchor and its iterates, the run's end included."""
+    return least_mu(followed(study) + study.shared(_endings)) or 0.0
 
 
 def sampled_rate(study: Study) -> Rate:
-    """c = K q(mu) with mu from the trajectories. K is certified where that gives c < 1, else searched for."""
-    bench, mu, lam = study.working, trajectory_mu(study), lambda_bound(study)
-    q = q_corrected(bench.solver.step_size(bench.problem), mu, lam)
+    """c = K q(mu) with mu from the runs. K is certified where that gives c < 1, else searched for."""
+    bench, lam = study.working, lambda_bound(study)
+    gamma, mu = bench.solver.step_size(bench.problem), least_mu(followed(study)) or 0.0
     k = proved_lipschitz(study, 0)
-    if k is not None and k * q < 1:
+    if k is not None and k * q_corrected(gamma, mu, lam) < 1:
         origin = f"Lip(D) ≤ {k:.4g}, certified"
     else:
-        runs = zip(study.shared(trajectories), study.shared(anchors), strict=True)
-        k = max(found.k for run, anchor in runs for step in run if (found := recursion(step, anchor)))
-        if k * q < 1 or study.known(search_lipschitz, 0.0):
+        k = max(found.k for pair in followed(study) if (found := recursion(*pair)))
+        if k * q_corrected(gamma, mu, lam) < 1 or study.known(search_lipschitz, 0.0) is not None:
             k = max(k, study.shared(search_lipschitz, 0.0).pair.ratio)
         origin = f"Lip(D) ≥ {k:.4g}, sampled"
+        k *= 1 + SEARCH_SHORTFALL
+    if k * q_corrected(gamma, mu, lam) < 1:
+        mu = sampled_mu(study)
     source = f"{origin}, and mu = {mu:.4g} between the iterates followed and their anchor"
-    return _by_lipschitz(k, k * q, False, source, steps_on_pairs(k, mu, lam))
+    return _by_lipschitz(k, k * q_corrected(gamma, mu, lam), False, source, steps_on_pairs(k, mu, lam))
 
 
 def best_rate(study: Study) -> Rate:

@@ -1,0 +1,65 @@
+"""Pictures, dense matrices and small networks that many tests use."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import skimage.data
+import torch
+from torch import nn
+
+import pnpkit
+from pnpkit.core.tensors import flat, unflat
+
+ROOT = Path(__file__).parent.parent
+_camera = functools.cache(skimage.data.camera)
+
+
+def picture(height=16, width=None, dtype=torch.float32, top=100, left=180):
+    """A (1, height, width) part of a photograph."""
+    part = _camera()[top::2, left::2][:height, : width or height]
+    return torch.tensor(part / 255, dtype=dtype)[None]
+
+
+def problem_of(data, operator="inpainting", **parts):
+    return pnpkit.build(data=data, operator=operator, **parts).problem
+
+
+def prior_of(config, shape=(1, 16, 16), dtype=torch.float64):
+    return problem_of(torch.zeros(1, *shape, dtype=dtype), prior=config).prior
+
+
+def dense(function, like):
+    """The real matrix of a linear map on tensors such as `like`."""
+    entries = flat(like).shape[1]
+    return flat(function(unflat(torch.eye(entries, dtype=like.real.dtype), like))).T
+
+
+def distance(a, b):
+    return float(((a - b).norm() / b.norm()).detach())
+
+
+def chain(*channels, activation=nn.ReLU, bias=True, kernel=3):
+    layers = []
+    for before, after in itertools.pairwise(channels):
+        layers += [nn.Conv2d(before, after, kernel, padding="same", bias=bias), activation()]
+    return nn.Sequential(*layers[:-1])
+
+
+class Residual(nn.Module):
+    def __init__(self, network, gain=1.0):
+        super().__init__()
+        self.network, self.gain = network, gain
+
+    def forward(self, x):
+        return x - self.gain * self.network(x)
+
+
+def smooth(x):
+    """A firmly nonexpansive linear filter."""
+    return x / 2 + sum(x.roll(shift, axis) for shift in (1, -1) for axis in (2, 3)) / 8
+
+
+def check_one(check, data=None, operator="inpainting", **parts):
+    data = picture() if data is None else data
+    return pnpkit.check(data=data, operator=operator, checks=[check], **parts).checks[0]

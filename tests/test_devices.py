@@ -1,0 +1,95 @@
+"""Meta tensors hold no values, so reading one, which on a GPU is a synchronisation, raises."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import pnpkit
+from pnpkit.core.tensors import flat, full_precision, norm, unflat
+from pnpkit.solvers import driver
+from pnpkit.solvers.acceleration import accelerator
+from tests import zoo
+from tests.helpers import Residual, chain, distance, picture
+
+OPERATORS = [
+    "block_cs",
+    "mri",
+    "parallel_mri",
+    "blur",
+    {"type": "blur", "padding": "circular"},
+    "inpainting",
+    "downsample",
+]
+PRIORS = {
+    "wavelet": "wavelet",
+    "tv": {"type": "tv", "iterations": 5},
+    "subspace": "subspace",
+    "sparse": "hard_threshold",
+    "network": {"type": "relaxed", "weight": 0.3, "prior": Residual(chain(1, 32, 32, 1))},
+}
+
+
+class OneDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor) and leaf.ndim]
+        assert {tensor.device.type for tensor in tensors} <= {"meta"}, f"{func} met a tensor on the host"
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(
+    ("operator", "prior", "solver"),
+    [
+        *((operator, "wavelet", "pnp_pgm") for operator in OPERATORS),
+        *(("mri", prior, "sd_red") for prior in PRIORS),
+        *((operator, "network", "pnp_admm") for operator in ("mri", "block_cs", "inpainting")),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("acceleration", ["nesterov", "auto"])
+def test_an_iteration_stays_on_the_device_and_never_waits_for_it(operator, prior, solver, acceleration):
+    setup = pnpkit.build(data=torch.stack([picture(36)] * 2), operator=operator, prior=PRIORS[prior], solver=solver)
+    state = setup.solver.init(setup.problem, setup.start)
+    setup.solver.step(setup.problem, state)
+    problem = pnpkit.Problem(setup.problem.fidelity.with_data(setup.problem.y.to("meta")), setup.problem.priors)
+    state = {name: part.to("meta") for name, part in state.items()}
+    setup.solver.step(problem, state)  # constants move over once
+    with OneDevice():
+        point = flat(state["x"])
+        method, batch = accelerator(acceleration, point), driver._Batch(point, keeps_best=True)
+        for k in range(3):
+            image = flat(setup.solver.step(problem, state | {"x": unflat(point, state["x"])})["x"])
+            update = norm(image - point)
+            kept, following = method.advance(point, image, update)
+            batch.record(k, point, update, update, kept, 1e-5)
+            point = following
+    assert batch.answer.is_meta
+
+
+def test_tf32_is_off_inside_and_restored_after(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    with full_precision():
+        assert torch.backends.cuda.matmul.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("operator", OPERATORS, ids=str)
+@pytest.mark.parametrize("prior", ["wavelet", "tv", "network"])
+def test_the_gpu_gives_the_cpus_picture(operator, prior):
+    parts = {"data": {"images": picture(48), "noise": 0.01}, "operator": operator, "prior": PRIORS[prior]}
+    solver = {"acceleration": "none", "max_iter": 20}
+    on_cpu, on_gpu = (pnpkit.solve(**parts, solver=solver, device=device)[0] for device in ("cpu", "cuda"))
+    assert on_gpu.image.is_cuda and on_gpu.iterations == on_cpu.iterations
+    assert distance(on_gpu.image.cpu(), on_cpu.image) < 1e-4
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "parts", [*({"prior": prior} for prior in PRIORS.values()), {"operator": zoo.Shear(adjoint=zoo.border)}]
+)
+def test_the_gpu_gives_the_cpus_verdicts_even_with_tf32_on(parts, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    parts = {"data": picture(24), "operator": "mri", "budget": 0.5, **parts}
+    on_cpu, on_gpu = (pnpkit.check(**parts, device=device) for device in ("cpu", "cuda"))
+    assert [check.verdict for check in on_gpu.checks] == [check.verdict for check in on_cpu.checks]

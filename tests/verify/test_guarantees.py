@@ -1,0 +1,126 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import pnpkit
+from tests import zoo
+from tests.helpers import Residual, chain, picture, smooth
+
+LOW_COSINES = {"type": "subspace", "frequencies": 3}
+
+
+def guarantees(checks=None, **parts):
+    parts = {"data": picture(), "operator": "inpainting", "budget": 0.3, **parts}
+    return {guarantee.result: guarantee for guarantee in pnpkit.check(checks=checks, **parts).guarantees}
+
+
+def matrix(*rows):
+    return {"type": "matrix", "file": list(rows)}
+
+
+def test_the_basis_follows_the_evidence():
+    assert guarantees(["adjoint"], prior="wavelet")["AVG"].basis == "certified"
+    assert guarantees(["adjoint"], prior="wavelet")["AVG"].step_range == pytest.approx((0, 2))
+    assert guarantees(["nonexpansive"], prior=smooth)["AVG"].basis == "sampled"
+    assert guarantees(["adjoint"], prior=smooth)["AVG"].remedy == "add the check nonexpansive"
+    assert guarantees(["adjoint"], prior="wavelet", operator=zoo.Shear())["AVG"].basis == "sampled"
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_the_certified_radius_and_rate_hold_on_a_run(noise):
+    parts = {
+        "data": {"images": picture(dtype=torch.float64), "noise": noise},
+        "operator": "inpainting",
+        "prior": LOW_COSINES,
+    }
+    bound = guarantees(["adjoint"], **parts)["P1-T2"]
+    (item,) = pnpkit.solve(**parts, solver={"acceleration": "none", "tol": 1e-9})
+    assert bound.basis == "certified" and (item.image - item.truth).norm() <= bound.radius
+    assert item.history[-1] / item.history[-2] == pytest.approx(bound.rate, abs=0.02)
+
+
+def test_a_step_remedy_works():
+    parts = {"prior": LOW_COSINES, "operator": {"type": "inpainting", "ratio": 0.9}}
+    found = guarantees(["adjoint"], **parts, solver={"step": 3})
+    assert not found["AVG"].applies and found["AVG"].remedy == "set the step to 1"
+    low, high = map(float, re.findall(r"[\d.]+", found["P1-T2"].remedy))
+    assert guarantees(["adjoint"], **parts, solver={"step": (low + high) / 2})["P1-T2"].applies
+
+
+def test_a_relaxation_remedy_works():
+    def overshoots(x):
+        return -2 * x
+
+    weight = float(re.search(r"below ([\d.]+)", guarantees(["nonexpansive"], prior=overshoots)["AVG"].remedy)[1])
+    assert weight == pytest.approx(2 / 3, abs=1e-3)
+    assert guarantees(["nonexpansive"], prior={"type": "relaxed", "weight": 0.9 * weight, "prior": overshoots})[
+        "AVG"
+    ].applies
+    assert "no relaxation" in guarantees(["nonexpansive"], prior=lambda x: 2 * x)["AVG"].premise
+    assert "any weight below 1" in guarantees(["nonexpansive"], prior=lambda x: -x)["AVG"].remedy
+
+
+def test_an_injective_operator_gives_a_network_a_certified_rate():
+    parts = {"operator": {"type": "blur", "kernel": [[0.2, 0.6, 0.2]], "padding": "circular"}}
+    network = Residual(chain(1, 4, 1), 3.0)
+    step, weight = map(float, re.findall(r"[\d.]+", guarantees(["adjoint"], **parts, prior=network)["P1-T2"].remedy))
+    mended = guarantees(
+        ["adjoint"],
+        **parts,
+        prior={"type": "relaxed", "weight": 0.95 * weight, "prior": network},
+        solver={"step": step},
+    )
+    assert mended["P1-T2"].basis == "certified"
+
+
+@pytest.mark.parametrize(
+    ("checks", "parts"),
+    [
+        (["step_size"], {"solver": zoo.Pgm(-1)}),
+        (None, {"solver": zoo.Pgm(-1)}),
+        (["nonexpansive"], {"operator": zoo.Shear(adjoint=zoo.border)}),
+        (None, {"operator": zoo.Shear(adjoint=zoo.border)}),
+        (["adjoint"], {"fidelity": zoo.HalfValue()}),
+        (None, {"solver": "pnp_hqs"}),
+        (
+            ["step_size"],
+            {
+                "data": [picture(2), picture(2, top=9), picture(16)],
+                "operator": {"type": "blur", "kernel": np.ones((3, 3)) / 9, "padding": "constant"},
+                "solver": {"step": 5},
+            },
+        ),
+    ],
+)
+def test_nothing_is_promised_on_a_foundation_that_is_broken_or_untested(checks, parts):
+    assert not any(guarantee.applies for guarantee in guarantees(checks, prior="wavelet", **parts).values())
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {
+            "data": np.float32([[0.5, 0.5]]),
+            "operator": matrix([1, 0]),
+            "prior": {"type": "linear", "matrix": (1 - 2e-6) * np.eye(2)},
+        },
+        {
+            "data": np.full((1, 3), 0.5),
+            "operator": matrix([1, 0, 0], [0, 0.1, 0]),
+            "prior": {"type": "subspace", "basis": np.eye(3)},
+        },
+        {"operator": "mri", "prior": {"type": "wavelet", "threshold": 1e-7}},
+        {"operator": "mri", "prior": lambda x: x},
+    ],
+)
+def test_recovery_is_not_promised_where_the_null_space_stays_empty(parts):
+    assert not guarantees(budget=1, **parts)["P1-T1"].applies
+
+
+def test_theorem_3_needs_a_common_zero_for_every_image():
+    parts = {"operator": matrix([1, 0], [0, 1]), "prior": {"type": "subspace", "basis": [[2], [1]]}}
+    inside = [np.array([[0.4, 0.2]]), np.array([[0.6, 0.3]])]
+    assert guarantees(["fixed_points"], data=inside, **parts)["P1-T3"].applies
+    assert not guarantees(["fixed_points"], data=[*inside, np.array([[0.9, 0.1]])], **parts)["P1-T3"].applies

@@ -1,0 +1,226 @@
+"""Components with one planted fault each, and sound ones."""
+
+import torch
+
+import pnpkit
+from pnpkit import Bounds
+from pnpkit.core.tensors import norm
+from pnpkit.plugins.fidelities.least_squares import LeastSquares
+from pnpkit.registry import FidelityConfig
+from tests.helpers import Residual, chain, smooth
+
+SIDE = 24
+PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (torch.arange(SIDE) % 3 > 0)
+
+
+class Shear(pnpkit.Operator):
+    """x + x shifted by a pixel, times a scale. Its lambda is just under 4 scale^2."""
+
+    def __init__(self, scale=1.0, adjoint=lambda x: x, forward=lambda y: y, declared=4.0, proximal=None):
+        self.scale, self.adjoint, self.forward, self.proximal = scale, adjoint, forward, proximal
+        self.sqnorm = declared * scale**2
+
+    def A(self, x):
+        return self.scale * self.forward(x + torch.nn.functional.pad(x[..., 1:], (0, 1)))
+
+    def A_adjoint(self, y):
+        return self.scale * self.adjoint(y + torch.nn.functional.pad(y[..., :-1], (1, 0)))
+
+    def prox(self, z, y, gamma):
+        return self.proximal and self.proximal(self, z, y, gamma)
+
+
+class Fourier(pnpkit.Operator):
+    sqnorm = 1.0
+
+    def __init__(self, conjugate=True, masked=True):
+        self.back = (PHASES.conj() if conjugate else PHASES) + (not masked) * (PHASES == 0)
+
+    def A(self, x):
+        return PHASES * torch.fft.fft2(x, norm="ortho")
+
+    def A_adjoint(self, y):
+        return torch.fft.ifft2(self.back * y, norm="ortho").real
+
+
+class SingleOnly(pnpkit.Operator):
+    """Fails on float64, as a float32 matrix does."""
+
+    def __init__(self, factor=1.0):
+        self.matrix = torch.linalg.qr(torch.randn(SIDE, SIDE, generator=torch.Generator().manual_seed(0))).Q[:9]
+        self.factor, self.sqnorm = factor, 1.0
+
+    def A(self, x):
+        return x @ self.matrix.T
+
+    def A_adjoint(self, y):
+        return self.factor * y @ self.matrix
+
+
+def declared(function, **bounds):
+    def prior(x):
+        return function(x)
+
+    prior.bounds = Bounds(**bounds)
+    return prior
+
+
+def at(x, row, column):
+    mask = torch.zeros_like(x[:1])
+    mask[..., row, column] = 1
+    return mask
+
+
+def one_pixel(x):
+    return x * (0.9 + 0.2 * at(x, 7, 13))
+
+
+def one_brightness(x):
+    return 0.9 * x + 0.4 * (x - 0.9).clamp(0, 0.004)
+
+
+def through_numpy(function):
+    return lambda x: torch.from_numpy(function(x).numpy())
+
+
+def in_single(function):
+    return lambda x: function(x.float()).to(x.dtype)
+
+
+class Remembering(pnpkit.Prior):
+    last = 0.0
+
+    def denoise(self, x):
+        output, self.last = smooth(x) + 0.01 * self.last, x.mean().detach()
+        return output
+
+
+class Pgm(pnpkit.Solver):
+    iterates = "T"
+
+    def __init__(self, factor=1.0):
+        super().__init__()
+        self.factor = factor
+
+    def step(self, problem, state):
+        return {"x": problem.denoise(state["x"] - self.factor * self.step_size(problem) * problem.grad(state))}
+
+
+class Red(Pgm):
+    iterates = "G"
+
+    def auto_step(self, problem):
+        return 1 / (3 * problem.smoothness())
+
+    def step(self, problem, state):
+        return {"x": state["x"] - self.step_size(problem) * problem.G(state, self.factor * self.tau(problem))}
+
+
+class HalfValue(FidelityConfig):
+    type: str = "half_value"
+
+    def build(self, ctx, operator, y):
+        class Wrong(LeastSquares):
+            def value(self, blocks):
+                return norm(self.operator.A(blocks["x"]) - self.y) ** 2
+
+        return Wrong(operator, y)
+
+
+def border(x):
+    return torch.cat([x[..., :-1, :], 0.9 * x[..., -1:, :]], dim=-2)
+
+
+def gradient_step(operator, z, y, gamma):
+    return z - gamma * operator.A_adjoint(operator.A(z) - y)
+
+
+def faults():
+    """Name: (the check that must fail, the parts of the spec)."""
+    operators = {
+        "adjoint off by a factor": ("adjoint", Shear(adjoint=lambda x: 1.001 * x)),
+        "adjoint with the wrong sign": ("adjoint", Shear(adjoint=lambda x: -x)),
+        "adjoint without the conjugate": ("adjoint", Fourier(conjugate=False)),
+        "adjoint without the mask": ("adjoint", Fourier(masked=False)),
+        "adjoint off at one border": ("adjoint", Shear(adjoint=border)),
+        "adjoint off at one border, with no gradient": ("adjoint", Shear(adjoint=border, forward=torch.Tensor.detach)),
+        "adjoint off at one pixel": ("adjoint", Shear(adjoint=lambda x: x * (1 + 0.05 * at(x, 5, 11)))),
+        "adjoint off, scaled by 1e-6": ("adjoint", Shear(1e-6, adjoint=border)),
+        "adjoint off, scaled by 1e6": ("adjoint", Shear(1e6, adjoint=border)),
+        "adjoint off, float32 only": ("adjoint", SingleOnly(1.01)),
+        "an offset": ("linear", Shear(forward=lambda y: y + 0.01)),
+        "saturation": ("linear", Shear(forward=lambda y: y.clamp(-5, 5))),
+        "a gradient step for a prox": ("prox", Shear(proximal=gradient_step)),
+        "a norm declared 2% too small": ("operator_norm", Shear(declared=3.9)),
+        "that, scaled by 1e-6": ("operator_norm", Shear(1e-6, declared=3.9)),
+        "that, scaled by 1e6": ("operator_norm", Shear(1e6, declared=3.9)),
+        "a noisy operator": ("repeatable", Shear(forward=lambda y: y + 1e-3 * torch.randn_like(y))),
+    }
+    priors = {
+        "expansive at one pixel": ("nonexpansive", one_pixel),
+        "expansive at one pixel, in numpy": ("nonexpansive", through_numpy(one_pixel)),
+        "expansive at one pixel, in float32": ("nonexpansive", in_single(one_pixel)),
+        "expansive at one brightness": ("nonexpansive", one_brightness),
+        "expansive at one brightness, in numpy": ("nonexpansive", through_numpy(one_brightness)),
+        "expansive at one mean brightness": (
+            "nonexpansive",
+            lambda x: 0.9 * x + 0.01 * torch.tanh(50 * (x.mean() - 0.83)),
+        ),
+        "one pixel leaks into another": (
+            "nonexpansive",
+            through_numpy(lambda x: 0.8 * x + 0.7 * at(x, 3, 4) * x.roll(5, 3)),
+        ),
+        "a detached gradient": ("nonexpansive", lambda x: 0.5 * x + 0.55 * smooth(x).detach()),
+        "a small jump": ("nonexpansive", lambda x: 0.5 * x + 0.01 * (x > 0.4)),
+        "nonexpansive but not firmly": ({"type": "nonexpansive", "firmly": True}, lambda x: x.roll(1, 3)),
+        "alpha declared 2% too small": ("residual_lipschitz", declared(smooth, alpha=0.98)),
+        "Lip(D) declared 2% too small": ("nonexpansive", declared(lambda x: 0.7 * smooth(x), lipschitz=0.686)),
+        "theta declared 2% too small": ("nonexpansive", declared(smooth, averaged=0.49)),
+        "delta declared 2% too small": (
+            "bounded_residual",
+            declared(lambda x: x - x.clamp(-0.1, 0.1), delta=0.098 * SIDE),
+        ),
+        "a residual that grows slowly": ({"type": "bounded_residual", "max": 1}, lambda x: x * (1 - 1e-6)),
+        "state": ("repeatable", Remembering()),
+        "mixes the batch": ("repeatable", lambda x: 0.9 * x + 0.1 * x.mean()),
+        "random": ("repeatable", lambda x: x + 1e-3 * torch.randn_like(x)),
+        "writes into its input": ("repeatable", lambda x: x.mul_(0.9)),
+        "mu on denoised data": ({"type": "s_rec", "min": 0.9}, smooth),
+        "mu on the trajectory": ({"type": "s_rec", "min": 0.5, "domain": "trajectory"}, smooth),
+        "mu on Im(D)": ({"type": "s_rec_range", "min": 1e-4}, "wavelet"),
+        "iterates that drift apart": ("contraction", lambda x: 1.2 * smooth(x)),
+    }
+    solvers = {"wrong sign": Pgm(-1), "half the step": Pgm(0.5), "5% too long": Pgm(1.05), "RED's wrong sign": Red(-1)}
+    return {
+        **{name: (check, {"operator": operator}) for name, (check, operator) in operators.items()},
+        **{name: (check, {"prior": prior}) for name, (check, prior) in priors.items()},
+        **{f"{c}: {name}": (c, {"solver": s}) for name, s in solvers.items() for c in ("fixed_points", "error_bound")},
+        "a value that is not the gradient's": ("gradient", {"fidelity": HalfValue()}),
+        "a step of 2 / lambda": ("step_size", {"solver": {"step": 2}}),
+        "a step too long for RED": ("step_size", {"solver": {"type": "sd_red", "tau": 1, "step": 0.7}}),
+        "a step too long, scaled by 1e6": ("step_size", {"operator": Shear(1e6), "solver": {"step": 0.52e-12}}),
+    }
+
+
+def sound():
+    """Name: the parts of a spec on which no check may fail."""
+    operators = ["mri", "blur", {"type": "block_cs", "block": 7}, "downsample", Shear(1e-6), Shear(1e6), Fourier()]
+    priors = ["wavelet", "subspace", declared(smooth, lipschitz=1, alpha=1, averaged=0.5)]
+    crossed = [{"operator": operator, "prior": prior} for operator in operators for prior in priors]
+    solvers = ["pnp_pgm", "sd_red", Pgm(), Red()]
+    combinations = [parts | {"solver": solvers[index % 4]} for index, parts in enumerate(crossed)] + [
+        {"operator": SingleOnly(), "dtype": "float32"},
+        {"operator": "parallel_mri"},
+        {"prior": declared(in_single(smooth), lipschitz=1, averaged=0.5)},
+        {"prior": declared(through_numpy(smooth), alpha=1)},
+        {"prior": lambda x: smooth(x[0, 0][None, None])},
+        {"prior": declared(lambda x: x - x.clamp(-0.1, 0.1), delta=0.1 * SIDE, averaged=0.5)},
+        {"prior": {"type": "relaxed", "weight": 0.3, "prior": {"type": "scaled", "scale": 3, "prior": "wavelet"}}},
+        {"prior": {"type": "tv", "iterations": 10}, "solver": "pnp_admm"},
+        {"prior": {"type": "hard_threshold", "k": 20}},
+        {"prior": Residual(chain(1, 4, 4, 1), 0.3)},
+        {"prior": Residual(chain(1, 4, 1, activation=torch.nn.GELU), 0.3), "solver": "sd_red"},
+        {"solver": {"step": 1.99}},
+        {"solver": "pnp_hqs"},
+    ]
+    return dict(enumerate(combinations))
