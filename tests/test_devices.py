@@ -66,8 +66,14 @@ def test_an_iteration_stays_on_the_device_and_never_waits_for_it(operator, prior
     assert batch.answer.is_meta
 
 
-def test_tf32_is_off_inside_and_restored_after(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+@pytest.fixture
+def tf32():
+    before, torch.backends.cuda.matmul.fp32_precision = torch.backends.cuda.matmul.fp32_precision, "tf32"
+    yield
+    torch.backends.cuda.matmul.fp32_precision = before
+
+
+def test_tf32_is_off_inside_and_restored_after(tf32):
     with full_precision():
         assert torch.backends.cuda.matmul.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
@@ -88,8 +94,7 @@ def test_the_gpu_gives_the_cpus_picture(operator, prior):
 @pytest.mark.parametrize(
     "parts", [*({"prior": prior} for prior in PRIORS.values()), {"operator": zoo.Shear(adjoint=zoo.border)}]
 )
-def test_the_gpu_gives_the_cpus_verdicts_even_with_tf32_on(parts, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_the_gpu_gives_the_cpus_verdicts_even_with_tf32_on(parts, tf32):
     parts = {"data": picture(24), "operator": "mri", "budget": 0.5, **parts}
     on_cpu, on_gpu = (pnpkit.check(**parts, device=device) for device in ("cpu", "cuda"))
     assert [check.verdict for check in on_gpu.checks] == [check.verdict for check in on_cpu.checks]

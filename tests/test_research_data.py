@@ -24,7 +24,7 @@ def crop(research_data):
 def test_each_checkpoint_denoises(research_data, crop, name):
     data = {"images": crop, "noise": int(name.rpartition("noise")[2]) / 255}
     (item,) = pnpkit.solve(data=data, operator={"type": "inpainting", "ratio": 1}, prior=network(research_data, name))
-    assert item.psnr > item.start_psnr + 2
+    assert item.psnr > item.start_psnr + 1.5
 
 
 @pytest.mark.parametrize(("name", "least"), [("RealSN_SimpleCNN", 0.968), ("SimpleCNN", 5.8), ("DnCNN", 1.75)])

@@ -6,42 +6,44 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from ..core import formats
 from ..core.errors import InputError
 
-_TIFF_BITS, _PNG_DEPTH_BYTE = 258, 24
+_PNG_DEPTH_BYTE = 24
 
 
 def read_picture(file: Path) -> np.ndarray:
-    with Image.open(file) as picture:
-        if picture.format == "TIFF" and (pages := getattr(picture, "n_frames", 1)) > 1:
-            raise InputError(f"{file} holds {pages} pages; save each as a file, or the stack as .npy")
-        pixels = _deep_colour(file, picture)
-        if pixels is None:
-            upright = ImageOps.exif_transpose(picture)
-            deep_grey = upright.mode.startswith(("I", "F"))
-            pixels = np.asarray(upright if deep_grey else upright.convert("RGBA"))
-    pixels = to_unit_range(pixels)
+    pixels = _deep_tiff(file) if formats.extension(file).startswith(".tif") else None
+    pixels = to_unit_range(_with_pillow(file) if pixels is None else pixels)
     if pixels.ndim == 2:
         return pixels
     planes = np.moveaxis(pixels[..., : 3 if pixels.shape[2] >= 3 else 1], 2, 0)
     return planes[0] if (planes == planes[0]).all() else planes
 
 
-def _deep_colour(file: Path, picture: Image.Image) -> np.ndarray | None:
-    """16-bit pictures with several channels, which Pillow would cut to 8 bits."""
-    if len(picture.getbands()) == 1:
-        return None
-    if picture.format == "TIFF" and max(picture.tag_v2[_TIFF_BITS]) > 8:  # type: ignore[attr-defined]
-        import tifffile
+def _deep_tiff(file: Path) -> np.ndarray | None:
+    """A TIFF with more bits than Pillow keeps; None for any other."""
+    import tifffile
 
-        pixels = tifffile.imread(file)
-        return pixels if pixels.shape[:2] == picture.size[::-1] else np.moveaxis(pixels, 0, 2)
-    if picture.format == "PNG" and (data := file.read_bytes())[_PNG_DEPTH_BYTE] == 16:
-        import png
+    with tifffile.TiffFile(file) as tiff:
+        if (pages := sum(not page.is_reduced for page in tiff.pages)) > 1:
+            raise InputError(f"{file} holds {pages} pages; save each as a file, or the stack as .npy")
+        page = tiff.pages[0]
+        if page.bitspersample <= (32 if page.samplesperpixel == 1 else 8):
+            return None
+        return np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
 
-        width, height, rows, _ = png.Reader(bytes=data).read()
-        return np.array(list(rows), dtype=np.uint16).reshape(height, width, -1)
-    return None
+
+def _with_pillow(file: Path) -> np.ndarray:
+    with Image.open(file) as picture:
+        several_bands = picture.format == "PNG" and len(picture.getbands()) > 1
+        if several_bands and (data := file.read_bytes())[_PNG_DEPTH_BYTE] == 16:  # Pillow would cut it to 8 bits
+            import png
+
+            width, height, rows, _ = png.Reader(bytes=data).read()
+            return np.array(list(rows), dtype=np.uint16).reshape(height, width, -1)
+        upright = ImageOps.exif_transpose(picture)
+        return np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGBA"))
 
 
 def to_unit_range(pixels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from ..registry import Registry
+from ..registry import FidelityConfig, Registry
 from ..registry.components import KINDS
 from ..registry.references import SCHEMA_MARK
 from .model import Spec
@@ -23,7 +23,8 @@ def json_schema(registry: Registry) -> dict[str, Any]:
             if not definition.get("required"):
                 choices.append(names)
             definition["properties"]["type"] = names
-            choices.append({"allOf": [reference], "required": ["type"]})
+            may_omit_type = entry.qualified == FidelityConfig.default_solver
+            choices.append(reference if may_omit_type else {"allOf": [reference], "required": ["type"]})
         definitions[kind] = {"anyOf": choices}
     root = definitions.pop("Spec")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
