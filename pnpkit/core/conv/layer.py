@@ -86,16 +86,14 @@ class Layer:
 
     def forward(self, x: Tensor, storage: Tensor | None = None) -> Tensor:
         out = self._output(x, storage)
-        for place, part in self._convolve(x):
-            if self._bias is not None:
-                part += self._bias.like(x)
+        for place, part in self._convolve(x, None if self._bias is None else self._bias.like(x)):
             self.activation.write(part, out[place])
         return out
 
     def linear(self, x: Tensor, slope: Tensor | None, storage: Tensor | None = None) -> Tensor:
         """slope * (weight * x): this layer's share of a Jacobian product."""
         out = self._output(x, storage)
-        for place, part in self._convolve(x):
+        for place, part in self._convolve(x, None):
             if slope is None:
                 out[place] = part
             else:
@@ -110,16 +108,16 @@ class Layer:
     def _winograd_kernel(self) -> Constant:
         return Constant(winograd.transform_kernel(self.weight))
 
-    def _convolve(self, x: Tensor) -> Iterator[tuple[Any, Tensor]]:
+    def _convolve(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
         """The convolution in parts, each with its place in the output."""
         if winograd.pays_off(self.weight, x):
             for index, image in enumerate(x):
-                for rows, part in winograd.convolve(image, self._winograd_kernel.like(x)):
+                for rows, part in winograd.convolve(image, self._winograd_kernel.like(x), bias):
                     yield (index, rows), part
         elif x.device.type == "cpu" and 16 * len(self.weight) <= x.shape[-1]:
-            yield ..., self._narrowing(x)
+            yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
         else:
-            channels_first = conv2d(x.permute(0, 3, 1, 2), self._weight.like(x), padding=self.reach)
+            channels_first = conv2d(x.permute(0, 3, 1, 2), self._weight.like(x), bias, padding=self.reach)
             yield ..., channels_first.permute(0, 2, 3, 1)
 
     def _narrowing(self, x: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 TILE, WINDOW = 6, 8
-STRIP_PIXELS = 12_288
+STRIP_PIXELS = 6144
 """Images go through in strips whose temporaries stay in the last-level cache."""
 
 
@@ -49,7 +49,7 @@ def transform_kernel(weight: Tensor) -> Tensor:
     return torch.einsum("ia,jb,ocab->ijco", kernel, kernel, weight).flatten(0, 1).contiguous()
 
 
-def convolve(x: Tensor, kernel: Tensor) -> Iterator[tuple[slice, Tensor]]:
+def convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
     """Correlate one zero-padded (height, width, channel) image. Yields rows and their values."""
     height, width, channels = x.shape
     strips = -(-height * width // STRIP_PIXELS)
@@ -59,8 +59,10 @@ def convolve(x: Tensor, kernel: Tensor) -> Iterator[tuple[slice, Tensor]]:
         above, below = int(top > 0), int(bottom < height)
         down, across, back_across, back_down = _plan(bottom - top, width, above, below, x.dtype)
         windows = across(down(x[top - above : bottom + below].view(-1, channels)))
-        products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel).flatten(0, 1)
-        yield slice(top, bottom), back_down(back_across(products)).view(bottom - top, width, -1)
+        products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel)
+        if bias is not None:
+            products[WINDOW + 1] += bias  # the point (1, 1) goes to every output with weight 1
+        yield slice(top, bottom), back_down(back_across(products.flatten(0, 1))).view(bottom - top, width, -1)
 
 
 class _SparseMatrix:

@@ -1,0 +1,1 @@
+"""pnpkit against deepinv, side by side. docs/benchmarks.md gives the method."""

@@ -1,0 +1,39 @@
+import argparse
+import os
+import platform
+import warnings
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+import pnpkit.api  # noqa: F401  (so that no timing includes an import)
+
+from . import acceleration, denoisers, interfaces, solvers
+from .harness import Settings
+
+TABLES = {
+    "networks": denoisers.networks,
+    "fixed-points": solvers.fixed_points,
+    "jacobians": denoisers.jacobians,
+    "tv": denoisers.total_variation,
+    "start-up": interfaces.start_up,
+    "interfaces": interfaces.whole_commands,
+    "scaling": solvers.scaling,
+    "acceleration": acceleration.suite,
+    "compile": denoisers.compiled,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print the benchmark tables as Markdown.")
+parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+parser.add_argument("--data", type=Path, default=os.environ.get("PNPKIT_DATA"), help="default: $PNPKIT_DATA")
+parser.add_argument("--device", default="cpu")
+options = parser.parse_args()
+if options.data is None or not (options.data / "weights").is_dir():
+    parser.error("set PNPKIT_DATA to the folder of research data that docs/development.md describes")
+
+warnings.simplefilter("ignore")
+versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "deepinv"))
+print(f"{options.device} on {platform.machine()}, {torch.get_num_threads()} threads, {versions}")
+for name in options.only:
+    TABLES[name](Settings(options.data.resolve(), options.device))
