@@ -125,9 +125,9 @@ def power_steps(settings, name, size, exact):
         for step in range(1, 2001):
             pushed = push(v / v.norm())
             if pushed.norm() >= (1 - JACOBIAN_ERROR) * exact:
-                break
+                return step
             (v,) = pull(pushed)
-        return step
+        raise RuntimeError("power iteration did not get there")
 
     return count
 

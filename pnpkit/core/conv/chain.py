@@ -1,6 +1,7 @@
 """A sequence of convolution layers, evaluated fast, in tiles where large, and differentiable in its input."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from .layer import Layer
 TILE = 512
 """The longest side evaluated at once on a CPU, which bounds the memory that activations take."""
 CPU_BATCH_PIXELS = 1 << 16
+MAX_KEPT_BYTES = 160 << 20
 
 
 class ConvChain:
@@ -62,11 +64,24 @@ class ConvChain:
     def _run(self, steps: Sequence[Callable[..., Tensor]], x: Tensor) -> Tensor:
         """Two buffers take turns, since fresh memory for each layer costs more than its arithmetic."""
         widest = max(max(layer.weight.shape[:2]) for layer in self.layers)
-        buffers = [x.new_empty(x[:, 0].numel() * widest) for _ in range(2)]
+        buffers = _scratch(x, 2 * x[:, 0].numel() * widest).chunk(2)
         hidden = x.permute(0, 2, 3, 1).contiguous()
         for step, storage in zip(steps, itertools.cycle(buffers)):
             hidden = step(hidden, storage)
         return hidden.permute(0, 3, 1, 2)
+
+
+_kept = threading.local()
+
+
+def _scratch(like: Tensor, size: int) -> Tensor:
+    """Memory that is kept between calls on a CPU, where new pages are slow. Its content is copied out at once."""
+    if like.device.type != "cpu" or size * like.element_size() > MAX_KEPT_BYTES:
+        return like.new_empty(size)
+    if len(getattr(_kept, "memory", ())) < size * like.element_size():
+        with torch.inference_mode(False):
+            _kept.memory = torch.empty(size * like.element_size(), dtype=torch.uint8)
+    return _kept.memory[: size * like.element_size()].view(like.dtype)
 
 
 def _tiles(size: int, halo: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:

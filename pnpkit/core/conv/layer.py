@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, linear, pad
 
 from ..tensors import Constant
 from . import winograd
@@ -116,14 +116,27 @@ class Layer:
                     yield (index, rows), part
         elif x.device.type == "cpu" and 16 * len(self.weight) <= x.shape[-1]:
             yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
+        elif x.device.type == "cpu" and 16 * x.shape[-1] <= len(self.weight):
+            yield from self._widening(x, bias)
         else:
             channels_first = conv2d(x.permute(0, 3, 1, 2), self._weight.like(x), bias, padding=self.reach)
             yield ..., channels_first.permute(0, 2, 3, 1)
+
+    def _widening(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
+        """Few channels to many, where torch's kernel picks the other layout: one product for each strip."""
+        weight, (down, across) = self._weight.like(x), self.reach
+        padded = pad(x, (0, 0, across, across, down, down))
+        patches = padded.unfold(1, weight.shape[2], 1).unfold(2, weight.shape[3], 1).permute(3, 4, 5, 0, 1, 2)
+        rows = max(1, winograd.STRIP_PIXELS // (len(x) * x.shape[2]))
+        for top in range(0, x.shape[1], rows):
+            strip = patches[..., top : top + rows, :]
+            mixed = linear(strip.flatten(3).flatten(0, 2).T, weight.flatten(1), bias)
+            yield (slice(None), slice(top, top + rows)), mixed.view(*strip.shape[3:], -1)
 
     def _narrowing(self, x: Tensor) -> Tensor:
         """Many channels to few, where torch's kernel idles: mix the channels first, then add the shifts."""
         weight = self._weight.like(x)
         taps = weight.flip(2, 3).permute(0, 2, 3, 1).flatten(0, 2)
-        mixed = (x.flatten(1, 2) @ taps.T).mT
+        mixed = taps @ x.flatten(1, 2).mT
         size, kernel = (x.shape[1], x.shape[2]), (weight.shape[2], weight.shape[3])
         return torch.nn.functional.fold(mixed, size, kernel, padding=self.reach).permute(0, 2, 3, 1)

@@ -6,7 +6,7 @@ from torch import Tensor
 from ...core.tensors import dot, flat, noise_like, norm, ratio, unflat, unit
 from ..strategies import Probe
 from ..study import Study
-from .pairs import Pair, Stretch, best
+from .pairs import Pair, Stretch
 
 
 def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: int) -> Tensor:

@@ -12,7 +12,7 @@ from .pairs import Pair, Stretch, best
 
 
 def jacobian_norm(
-    function: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, steps: int = 40, tol: float = 3e-4
+    function: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, steps: int = 40, tol: float = 8e-4
 ) -> tuple[Tensor, Tensor]:
     """The Jacobian's largest singular value at each image of x, and its right vector. Linearises once."""
     with torch.enable_grad():

@@ -1,0 +1,62 @@
+"""The code in the docs runs, and the pages agree with the product."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import pnpkit
+from tests import components_page
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/specs.md", "docs/deepinv.md", "docs/ci.md"])
+def test_python_blocks_run(page):
+    assert blocks(page, "python")
+    for block in blocks(page, "python"):
+        exec(block, names := {})
+        if test := names.get("test_clipping_is_nonexpansive"):
+            test()
+
+
+def test_the_plugin_tutorial(cli):
+    Path("shrink.py").write_text(blocks("docs/plugins.md", "python")[0])
+    described, verified = (cli(*shlex.split(line)[1:]) for line in blocks("docs/plugins.md", "sh")[0].splitlines())
+    assert described[0] == verified[0] == 0 and "amount" in described[1] and "nonexpansive passed" in verified[1]
+
+
+def test_the_spec_on_the_specs_page_verifies():
+    Path("spec.yaml").write_text(blocks("docs/specs.md", "yaml")[0])
+    assert pnpkit.check("spec.yaml").ok
+
+
+def test_the_readme_shows_the_demo_and_its_real_result():
+    assert blocks("README.md", "yaml")[0] == (ROOT / "examples/demo.yaml").read_text()
+    shown = re.search(r"camera +converged +\d+ +\S+ +([\d.]+)", blocks("README.md", "text")[0])
+    assert pnpkit.solve("examples/demo.yaml")[0].psnr == pytest.approx(float(shown[1]), abs=0.02)
+
+
+def test_the_components_page_is_current():
+    assert (ROOT / "docs/components.md").read_text(encoding="utf-8").strip() == components_page.page()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
