@@ -6,43 +6,42 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .figure import render
+from .figure import png_of
 
 FLOOR = 1e-30
 
 
-def _axes() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6.4, 2.9), dpi=130)
-    axes = figure.add_axes((0.1, 0.17, 0.88, 0.8))
+def _figure() -> Figure:
+    return Figure(figsize=(6.4, 2.9), dpi=130)
+
+
+def _axes(figure: Figure, left: float, width: float) -> Axes:
+    axes = figure.add_axes((left, 0.17, width, 0.8))
     axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return axes
 
 
 def histogram(samples: Sequence[float], searched: float | None, limit: float | None) -> bytes:
-    figure, axes = _axes()
-    marks = [
-        ("searched minimum on Im(D)", searched, "#b3261e", "-"),
-        ("claimed minimum", limit, "black", "--"),
-    ]
+    """The samples against the marks on a log scale, and beside that the samples alone."""
+    figure = _figure()
+    overview, detail = _axes(figure, 0.1, 0.5), _axes(figure, 0.68, 0.29)
     values = np.log10(np.maximum(samples, FLOOR))
-    positions = [float(np.log10(max(value, FLOOR))) for _, value, _, _ in marks if value is not None]
-    low, high = min([values.min(), *positions]), max([values.max(), *positions])
-    axes.hist(
-        values,
-        bins=80,
-        range=(low - 0.05, high + 0.05),
-        color="#3b6ea8",
-        label=f"{len(values)} sampled pairs",
-    )
-    for (label, value, colour, style), position in zip([m for m in marks if m[1] is not None], positions, strict=True):
-        axes.axvline(position, color=colour, linestyle=style, label=f"{label}: {value:.2g}")
-    axes.set(xlabel="log10 mu", ylabel="pairs")
-    axes.legend(frameon=False, fontsize=9, loc="upper center")
-    return render(figure, "png")
+    ends = [values.min(), values.max()]
+    for label, value, style in (("searched minimum on Im(D)", searched, "r-"), ("claimed minimum", limit, "k--")):
+        if value is not None:
+            ends.append(np.log10(max(value, FLOOR)))
+            overview.axvline(ends[-1], color=style[0], linestyle=style[1:], label=f"{label}: {value:.2g}")
+    overview.hist(values, bins=60, range=(min(ends) - 0.05, max(ends) + 0.05), label=f"{len(values)} sampled pairs")
+    overview.set(xlabel="log10 mu", ylabel="pairs")
+    overview.legend(frameon=False, fontsize=8, loc="upper center")
+    detail.hist(samples, bins=25, range=(0.9 * min(samples), 1.1 * max(samples)))
+    detail.set(xlabel="mu, sampled")
+    return png_of(figure)
 
 
 def curves(series: Mapping[str, Sequence[float]]) -> bytes:
-    figure, axes = _axes()
+    figure = _figure()
+    axes = _axes(figure, 0.1, 0.88)
     logs = {name: np.log10(np.maximum(values, FLOOR)) for name, values in series.items()}
     for name, values in logs.items():
         if np.isfinite(values).sum() > 1:
@@ -55,4 +54,4 @@ def curves(series: Mapping[str, Sequence[float]]) -> bytes:
         ylim=(errors.min() - 0.3, min(axes.get_ylim()[1], errors.max() + 4)),
     )
     axes.legend(frameon=False, fontsize=9)
-    return render(figure, "png")
+    return png_of(figure)

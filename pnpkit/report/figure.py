@@ -46,12 +46,12 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         axes.plot(np.log10(item.history), linewidth=1)
     axes.set(xlabel="iteration", ylabel="log10 residual")
     axes.set_title(f"{item.stop} after {item.iterations} iterations", fontsize=10)
-    return render(figure, "png")
+    return png_of(figure)
 
 
-def render(figure: Figure, kind: str) -> bytes:
+def png_of(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(buffer, format=kind)
+        figure.savefig(buffer, format="png")
     return buffer.getvalue()

@@ -44,8 +44,8 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
     return environment.get_template("report.html.jinja").render(report=report, sections=sections, provenance=provenance)
 
 
-def _embedded(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def _bar(interval: Interval) -> dict[str, float | None]:
@@ -62,7 +62,7 @@ def _bar(interval: Interval) -> dict[str, float | None]:
     def position(value: float | None) -> float | None:
         if value is None or not math.isfinite(value):
             return None
-        return 50.0 if high - low <= 1e-8 * abs(high) else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
+        return 50.0 if high - low <= 1e-6 * abs(high) else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
 
     return {
         "lower": position(interval.lower),
@@ -83,7 +83,7 @@ def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, st
         )
     if "curves" in check.details:
         found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
-    return [(title, _embedded(chart, "png")) for title, chart in found]
+    return [(title, _embedded(chart)) for title, chart in found]
 
 
 def _pictures(check: CheckResult) -> list[dict[str, Any]]:
@@ -100,5 +100,5 @@ def _pictures(check: CheckResult) -> list[dict[str, Any]]:
             low, high = float(values.min()), float(values.max())
             stride = -(-max(array.shape) // 512)
             picture = png_bytes(displayable(values[:, ::stride, ::stride], (low, high)))
-            pictures.append({"name": name, "source": _embedded(picture, "png"), "low": low, "high": high})
+            pictures.append({"name": name, "source": _embedded(picture), "low": low, "high": high})
     return pictures

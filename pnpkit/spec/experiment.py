@@ -2,6 +2,9 @@
 
 import hashlib
 import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any
@@ -40,6 +43,8 @@ class Group:
     slices: list[Slice] = field(default_factory=list)
     operators: dict[torch.dtype, Operator] = field(default_factory=dict)
     fidelities: dict[torch.dtype, Fidelity] = field(default_factory=dict)
+    unbilled: float = 0.0
+    """Seconds spent on building, which the next batch counts as its own."""
 
 
 class Experiment:
@@ -60,7 +65,17 @@ class Experiment:
 
     def setup(self, group: Group, slices: list[Slice], dtype: torch.dtype | None = None) -> Setup:
         """The problem of these slices, in the units that the prior sees."""
-        spec, dtype = self.spec, dtype or group.context.dtype
+        with self._billed(group):
+            return self._setup(group, slices, dtype or group.context.dtype)
+
+    @contextmanager
+    def _billed(self, group: Group) -> Iterator[None]:
+        before, began = group.unbilled, time.perf_counter() - self.reader.seconds
+        yield
+        group.unbilled = before + time.perf_counter() - self.reader.seconds - began
+
+    def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
+        spec = self.spec
         operator = self.operator(group, dtype)
         context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
         scales = [self.scale(part.input) for part in slices]
@@ -87,7 +102,7 @@ class Experiment:
 
     def operator(self, group: Group, dtype: torch.dtype) -> Operator:
         if dtype not in group.operators:
-            with self.spec.blame("operator"):
+            with self.spec.blame("operator"), self._billed(group):
                 group.operators[dtype] = replace(group.context, dtype=dtype).operator(self.spec.operator)
         return group.operators[dtype]
 

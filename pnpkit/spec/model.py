@@ -113,6 +113,8 @@ class Data(Config):
                 raise ValueError("there is nothing to reconstruct; give images, sample or measurements")
             if self.shape is not None:
                 raise ValueError("shape is for measurements; to cut images to a size, use crop")
+        elif self.noise:
+            raise ValueError("noise is for simulated measurements, and these are real; remove it")
         return self
 
 

@@ -93,8 +93,8 @@ def _solve(
     experiment: Experiment, group: Group, batch: list[Slice], progress: Callable[[int, int], None]
 ) -> list[_SolvedSlice]:
     config = experiment.spec.solver
-    began = time.perf_counter() - experiment.reader.seconds
     setup = experiment.setup(group, batch)
+    began, group.unbilled = time.perf_counter() - group.unbilled, 0.0
     if batch[0] is group.slices[0]:
         with experiment.spec.blame("operator"):
             require_true_adjoint(setup)
@@ -107,7 +107,7 @@ def _solve(
         acceleration=config.acceleration,
         progress=progress,
     )
-    seconds = time.perf_counter() - experiment.reader.seconds - began
+    seconds = time.perf_counter() - began
     steps = sum(len(solution.history) for solution in solutions)
     return [
         _SolvedSlice(part.index, start, solution, seconds * len(solution.history) / steps)
