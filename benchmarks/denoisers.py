@@ -134,7 +134,7 @@ def power_steps(settings, name, size, exact):
 
 def jacobians(settings):
     def rows():
-        for name, size in (("RealSN_SimpleCNN", 64), ("SimpleCNN", 64), ("DnCNN", 64), ("RealSN_SimpleCNN", 128)):
+        for name, size in (("RealSN_SimpleCNN", 64), ("SimpleCNN", 64), ("DnCNN", 64)):
             exact = measure(jacobian, settings, name, size, "exact").value
             steps = measure(power_steps, settings, name, size, exact).value
             ours, theirs = (

@@ -39,6 +39,7 @@ def parts(settings, operator, size, count=1):
 
 def ours(settings, *problem):
     spec = parts(settings, *problem)
+    pnpkit.build(**spec)  # as on the other side, so that neither pays for the imports that this makes
 
     def solve():
         items = pnpkit.solve(**spec)

@@ -61,6 +61,7 @@ class Layer:
         self.weight = self._weight.value
         self.bias = None if self._bias is None else self._bias.value
         self.activation = activation or Activation()
+        self._winograd_kernels: dict[torch.dtype, Tensor] = {}
         self.reach = (weight.shape[2] // 2, weight.shape[3] // 2)
 
     def then_affine(self, scale: Tensor, shift: Tensor) -> "Layer":
@@ -104,15 +105,16 @@ class Layer:
         shape = torch.Size((*x.shape[:3], len(self.weight)))
         return x.new_empty(shape) if storage is None else storage[: shape.numel()].view(shape)
 
-    @cached_property
-    def _winograd_kernel(self) -> Constant:
-        return Constant(winograd.transform_kernel(self.weight))
+    def _winograd_kernel(self, dtype: torch.dtype) -> Tensor:
+        if dtype not in self._winograd_kernels:
+            self._winograd_kernels[dtype] = winograd.transform_kernel(self.weight).to(dtype)
+        return self._winograd_kernels[dtype]
 
     def _convolve(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
         """The convolution in parts, each with its place in the output."""
         if winograd.pays_off(self.weight, x):
             for index, image in enumerate(x):
-                for rows, part in winograd.convolve(image, self._winograd_kernel.like(x), bias):
+                for rows, part in winograd.convolve(image, self._winograd_kernel(x.dtype), bias):
                     yield (index, rows), part
         elif x.device.type == "cpu" and 16 * len(self.weight) <= x.shape[-1]:
             yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
