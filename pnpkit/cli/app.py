@@ -11,12 +11,13 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, one_line
-from . import catalogue, extras, run, verify
+from . import catalogue, extras, run, train, verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(verify.verify)
 app.command()(verify.replay)
+app.command()(train.train)
 app.command("list")(catalogue.list_components)
 app.command()(catalogue.describe)
 app.command()(catalogue.validate)

@@ -1,6 +1,6 @@
 """Lanczos and conjugate gradients, batched. Every tolerance is relative, so scale changes nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -10,27 +10,42 @@ from .tensors import dot, each, flat, norm, ratio, unflat, unit
 Map = Callable[[Tensor], Tensor]
 
 
+def _recurrence(apply: Map, start: Tensor, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each Lanczos vector, with the lower half of the tridiagonal matrix so far."""
+    q = unit(start)
+    previous, beta = torch.zeros_like(q), torch.zeros_like(norm(q))
+    tridiagonal = beta.new_zeros(len(q), steps + 1, steps + 1)
+    for k in range(steps):
+        w = apply(q)
+        alpha = dot(q, w)
+        w = w - each(alpha, q) * q - each(beta, q) * previous
+        beta = norm(w)
+        tridiagonal[:, k, k], tridiagonal[:, k + 1, k] = alpha, beta
+        yield q, tridiagonal
+        previous, q = q, unit(w)
+
+
+def spectral_measure(apply: Map, start: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    """How |start|^2 is shared among the eigenvalues: nodes and weights of a Gauss quadrature (Golub and Meurant)."""
+    for _, tridiagonal in _recurrence(apply, start, steps):  # noqa: B007
+        pass
+    nodes, vectors = torch.linalg.eigh(tridiagonal[:, :steps, :steps].cpu().nan_to_num(0, 0, 0))
+    return nodes.clamp_min(0), vectors[:, 0] ** 2 * norm(start).cpu()[:, None] ** 2
+
+
 def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool = True) -> tuple[Tensor, Tensor]:
     """The largest eigenvalue of a positive semi-definite map, from below, and its eigenvector.
 
     Stops when three steps have raised the value by less than `tol` in every image. With `vector` off,
     memory stays constant and `start` comes back in place of the eigenvector.
     """
-    q = unit(start)
-    previous, beta = torch.zeros_like(q), torch.zeros_like(norm(q))
     basis, values = [], []
-    tridiagonal = beta.new_zeros(len(q), steps + 1, steps + 1)
-    for k in range(steps):
-        w = apply(q)
-        alpha = dot(q, w)
-        w = w - each(alpha, q) * q - each(beta, q) * previous
+    for k, (q, tridiagonal) in enumerate(_recurrence(apply, start, steps)):
         if vector:
             basis.append(flat(q))
-        beta = norm(w)
-        tridiagonal[:, k, k], tridiagonal[:, k + 1, k] = alpha, beta
         if k % poll_interval(q) and k < steps - 1:
-            previous, q = q, unit(w)
             continue
+        beta = tridiagonal[:, k + 1, k]
         leading = tridiagonal[:, : k + 1, : k + 1].cpu()
         if not leading.isfinite().all():
             return torch.full_like(beta, torch.nan), start
@@ -40,7 +55,6 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
         stalled = values[-1] - values[-4] <= tol * values[-1] if len(values) > 3 else exhausted
         if (exhausted | stalled).all():
             break
-        previous, q = q, unit(w)
     value = values[-1].to(q.device)
     if not vector:
         return value, start

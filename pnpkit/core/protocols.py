@@ -70,8 +70,12 @@ class Prior(ABC):
     """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
     per_image: bool = False
     """Whether each output depends on its own input alone, so that images may share a batch."""
-    warm_up: Sequence[tuple[Prior, int]] = ()
-    """Priors that a run goes through first, each for at most so many iterations."""
+    warm_up: Sequence[Prior] = ()
+    """The priors of a run's first iterations, one for each."""
+    iterations: int | None = None
+    """The length of a run, where the spec states none and more would not make a better picture."""
+    gain: float | None = None
+    """The step times lambda that this prior's strength was chosen for, where the solver leaves that to it."""
 
     @abstractmethod
     def denoise(self, x: Tensor) -> Tensor: ...
@@ -135,7 +139,8 @@ class Solver(ABC):
     iterates: Literal["T", "G"] | None = None
     """The map that `step` claims to apply: x <- T(x), or x <- x - step G(x)."""
 
-    def __init__(self, step: float | Literal["auto"] = "auto") -> None:
+    def __init__(self, step: float | Literal["auto"] | None = "auto") -> None:
+        """With a step of None, a prior that has a `gain` decides it."""
         self._step = step
 
     def auto_step(self, problem: Problem) -> float:
@@ -146,7 +151,14 @@ class Solver(ABC):
         return 2 * self.auto_step(problem) if self.iterates else None
 
     def step_size(self, problem: Problem) -> float:
+        if self._step is None:
+            return (problem.prior.gain or 1.0) * self.auto_step(problem)
         return self.auto_step(problem) if self._step == "auto" else self._step
+
+    def gain(self, problem: Problem) -> float:
+        """The weight of the data against the prior at a fixed point: the step times lambda, or lambda / tau."""
+        weight = 1 / self.tau(problem) if self.iterates == "G" else self.step_size(problem)
+        return weight * problem.fidelity.curvature("x")
 
     def tau(self, problem: Problem) -> float:
         """The weight of the prior in G. Solvers that iterate G override this."""

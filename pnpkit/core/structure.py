@@ -53,6 +53,13 @@ class Shrinkage:
 
 
 @dataclass(frozen=True)
+class Averaged:
+    """D = (1 - theta) I + theta N, where N is nonexpansive by construction at every image size."""
+
+    theta: float
+
+
+@dataclass(frozen=True)
 class Convolutional:
     """D = skip I + gain chain, with a one-channel chain applied to each channel."""
 
@@ -74,7 +81,7 @@ class Wrapped:
     planes: bool = False
 
 
-PriorStructure = Linear | Projection | Sparse | Shrinkage | Convolutional | Wrapped
+PriorStructure = Linear | Projection | Sparse | Shrinkage | Averaged | Convolutional | Wrapped
 
 
 def innermost(prior: Prior) -> PriorStructure | None:

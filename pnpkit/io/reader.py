@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ class Reader:
         self.hashes: dict[str, str] = {}
         self.seconds = 0.0
         """Time spent on files, which does not count as solving."""
+        self.derived: dict[object, Any] = {}
+        """What components have made of the files."""
         self._arrays: dict[tuple[object, ...], np.ndarray] = {}
         self._weights: dict[Path, dict[str, Tensor]] = {}
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
@@ -14,8 +15,10 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
+    from ..core.conditions import Conditions
     from ..core.protocols import Fidelity, Operator, Prior, Solver
 
+T = TypeVar("T")
 Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
 Acceleration = Literal["auto", "none", "nesterov", "anderson"]
 
@@ -60,6 +63,12 @@ class BuildContext(Protocol):
     def prior(self, config: PriorConfig) -> Prior:
         """Build a nested prior."""
 
+    def conditions(self) -> Conditions:
+        """The noise, contrast and coverage of the image in hand. A prior that asks is built for each image."""
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, kept under `key` for all the builds of one experiment."""
+
 
 class ComponentConfig(Config):
     """Name a component with `type: Literal["name"] = "name"`. Its docstring is what `list` shows."""
@@ -98,6 +107,11 @@ class PriorConfig(ComponentConfig):
     strength: ClassVar[str | None] = None
     """The option that a schedule varies."""
 
+    @property
+    def default_solver(self) -> str | None:
+        """The solver for a spec that names none, if it is not the fidelity's."""
+        return None
+
     @abstractmethod
     def build(self, ctx: BuildContext) -> Prior | Any:
         """A `Prior`, an `nn.Module` or a plain function from images to images."""
@@ -119,9 +133,15 @@ class SolverConfig(ComponentConfig):
     kind = "solver"
     step: AutoOrPositive = Field("auto", description="The step size, which in PnP is part of the answer.")
     tol: float = Field(1e-5, ge=0, description="Stop when |update(x) - x| / |x| is at most this.")
-    max_iter: int = Field(500, ge=0, description="Stop after this many iterations.")
+    max_iter: int | None = Field(
+        None, ge=0, description="Stop after this many iterations. Default: 500, or the length of the prior's schedule."
+    )
     acceleration: Acceleration = Field("auto", description="How the driver extrapolates between steps.")
     init: ArrayRef | None = Field(None, description="An image to start from. Default: A'y / lambda.")
+
+    @property
+    def leaves_step_to_prior(self) -> bool:
+        return False
 
     @abstractmethod
     def build(self, ctx: BuildContext) -> Solver: ...

@@ -35,7 +35,17 @@ class SdRedConfig(SolverConfig):
         return SdRed(self.step, self.tau)
 
 
-class PnpAdmmConfig(SolverConfig):
+class SplittingConfig(SolverConfig):
+    step: AutoOrPositive | None = Field(  # type: ignore[assignment]
+        None, description="The step size. Default: what a prior that sets its own strength asks for, else auto."
+    )
+
+    @property
+    def leaves_step_to_prior(self) -> bool:
+        return self.step is None
+
+
+class PnpAdmmConfig(SplittingConfig):
     """Plug-and-play ADMM, which has the fixed points of pnp_pgm at the same step, and takes any step."""
 
     type: Literal["pnp_admm"] = "pnp_admm"
@@ -46,7 +56,7 @@ class PnpAdmmConfig(SolverConfig):
         return PnpAdmm(self.step)
 
 
-class PnpHqsConfig(SolverConfig):
+class PnpHqsConfig(SplittingConfig):
     """Plug-and-play half-quadratic splitting: x <- D(prox(x)). Its fixed points are its own."""
 
     type: Literal["pnp_hqs"] = "pnp_hqs"

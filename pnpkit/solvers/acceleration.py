@@ -1,9 +1,18 @@
 """Ways to choose the next point of a fixed-point iteration. Each image has its own state, on the device."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
 from ..core.tensors import dot, each, norm
+
+
+def keep_rows(holder: object, rows: Tensor) -> None:
+    """Drop the other images from each of its tensors."""
+    for name, value in vars(holder).items():
+        if isinstance(value, Tensor):
+            setattr(holder, name, value[rows])
 
 
 class Plain:
@@ -14,22 +23,23 @@ class Plain:
         """From a point, its image and their distance: whether the point counts, and the next point."""
         return torch.ones_like(update, dtype=torch.bool), image
 
-    def select(self, rows: Tensor) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, Tensor):
-                setattr(self, name, value[rows])
+
+def nesterov_weights() -> Iterator[float]:
+    """Liu et al. 2021, eq. 11."""
+    q = 1.0
+    while True:
+        q, before = (1 + (1 + 4 * q**2) ** 0.5) / 2, q
+        yield (before - 1) / q
 
 
 class Nesterov(Plain):
-    """Liu et al. 2021, eqs. 11-12, with no safeguard."""
+    """Liu et al. 2021, eq. 12, with no safeguard."""
 
-    def __init__(self, start: Tensor) -> None:
-        self.previous, self.q = start, 1.0
+    def __init__(self, start: Tensor, most: float = 1.0) -> None:
+        self.previous, self.weights = start, (min(most, weight) for weight in nesterov_weights())
 
     def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
-        q = (1 + (1 + 4 * self.q**2) ** 0.5) / 2
-        following = image + (self.q - 1) / q * (image - self.previous)
-        self.previous, self.q = image, q
+        following, self.previous = image + next(self.weights) * (image - self.previous), image
         return super().advance(point, following, update)
 
 

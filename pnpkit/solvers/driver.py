@@ -11,13 +11,14 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..core.krylov import poll_interval
 from ..core.problem import Problem
-from ..core.protocols import Blocks, Solver, State
+from ..core.protocols import Blocks, Prior, Solver, State
 from ..core.structure import Sparse, innermost
 from ..core.tensors import flat, full_precision, norm, unflat
-from .acceleration import accelerator
+from .acceleration import Nesterov, Plain, accelerator, keep_rows
 
 Stop = Literal["converged", "max_iter", "diverged"]
 
+MAX_ITER, WARM_MOMENTUM = 500, 0.75
 BLOW_UP = 100
 """A run has diverged once one update is this many times larger than both the start and the first update."""
 
@@ -44,41 +45,14 @@ def iterate(
     start: Blocks | None = None,
     *,
     tol: float = 1e-5,
-    max_iter: int = 500,
+    max_iter: int | None = None,
     acceleration: str = "auto",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[float, int], None] | None = None,
 ) -> list[Solution]:
-    """Run each image of the batch to its own stop. `progress` is told the iteration and the images left."""
-    state, remaining = solver.init(problem, problem.fidelity.start() if start is None else start), max_iter
-    stages = []
-    for block, final in problem.priors.items():
-        for prior, iterations in final.warm_up:
-            if (iterations := min(iterations, remaining)) > 0:
-                stage = replace(problem, priors={**problem.priors, block: prior})
-                stages.append(_loop(stage, solver, state, tol, iterations, acceleration, None))
-                state = {name: torch.cat([solution.state[name] for solution in stages[-1]]) for name in state}
-                remaining -= iterations
-    stages.append(_loop(problem, solver, state, tol, remaining, acceleration, progress))
-    return [
-        replace(
-            runs[-1],
-            iterations=sum(run.iterations for run in runs),
-            prior_calls=sum(run.prior_calls for run in runs),
-            history=[residual for run in runs for residual in run.history],
-        )
-        for runs in zip(*stages, strict=True)
-    ]
-
-
-def _loop(
-    problem: Problem,
-    solver: Solver,
-    layout: State,
-    tol: float,
-    max_iter: int,
-    acceleration: str,
-    progress: Callable[[int, int], None] | None,
-) -> list[Solution]:
+    """Run each image of the batch to its own stop. `progress` is told the share of max_iter and the images left."""
+    if max_iter is None:
+        max_iter = problem.prior.iterations or MAX_ITER
+    layout = solver.init(problem, problem.fidelity.start() if start is None else start)
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))
     step, limit = solver.step_size(problem), solver.step_limit(problem)
@@ -91,17 +65,23 @@ def _loop(
     # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
     # runs away from, and a hard threshold has a fixed point for nearly every support.
     risky = unsafe or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
-    method = accelerator("none" if acceleration == "auto" and risky else acceleration, point)
-    batch = _Batch(point, method.keeps_best)
+    acceleration = "none" if acceleration == "auto" and risky else acceleration
+    stages = _warm_up(problem, max_iter)
+    method: Plain = Nesterov(point, WARM_MOMENTUM) if solver.iterates and acceleration != "none" else Plain()
+    batch = _Batch(point)
     solutions: dict[int, Solution] = {}
     calls_after = []
     for k in range(max_iter + 1):
-        image = _pack(solver.step(problem, _unpack(point, layout)), layout)
+        if k == len(stages):
+            method = accelerator(acceleration, point)
+            batch.settle(method.keeps_best)
+        current = replace(problem, priors=stages[k]) if k < len(stages) else problem
+        image = _pack(solver.step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
         update = norm(image - point)
         residual = torch.where(update == 0, 0.0, update / norm(point)).clamp_min(resolution) / damping
         kept, following = method.advance(point, image, update)
-        batch.record(k, point, update, residual, kept, tol)
+        batch.record(k, point, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following
         if k % poll_interval(point) and k < max_iter:
             continue
@@ -110,15 +90,22 @@ def _loop(
         for row in finished:
             solutions[batch.images[row]] = batch.solution(row, layout, calls_after, tol, advice)
         if progress:
-            progress(k, len(point) - len(finished))
+            progress(k / max(1, max_iter), len(point) - len(finished))
         if len(finished) == len(point):
             break
         if finished:
             running = (~stopped).nonzero()[:, 0]
             problem, point = problem.select(running), point[running]
-            method.select(running)
+            keep_rows(method, running)
             batch.select(running)
     return [solutions[image] for image in sorted(solutions)]
+
+
+def _warm_up(problem: Problem, max_iter: int) -> list[dict[str, Prior]]:
+    """The priors of the first iterations. A schedule that would crowd out the final priors is run faster."""
+    schedules = {block: prior.warm_up or [prior] for block, prior in problem.priors.items()}
+    count = min(max(len(prior.warm_up) for prior in problem.priors.values()), max_iter - math.ceil(max_iter / 10))
+    return [{block: priors[k * len(priors) // count] for block, priors in schedules.items()} for k in range(count)]
 
 
 _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
@@ -127,14 +114,18 @@ _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
 class _Batch:
     """Each running image's answer so far. An answer freezes on the device when its image stops."""
 
-    def __init__(self, point: Tensor, keeps_best: bool) -> None:
-        self.images, self.keeps_best = list(range(len(point))), keeps_best
+    def __init__(self, point: Tensor) -> None:
+        self.images, self.keeps_best = list(range(len(point))), False
         self.answer = point
         self.scale = norm(point)
         self.residual = torch.full_like(self.scale, math.inf)
         self.stopped_at = torch.full_like(self.scale, -1, dtype=torch.long)
         self.diverged = torch.zeros_like(self.scale, dtype=torch.bool)
         self.history = self.scale.new_empty(len(point), 64)
+
+    def settle(self, keeps_best: bool) -> None:
+        """From here on the priors are the final ones, and residuals under earlier ones no longer count."""
+        self.keeps_best, self.residual = keeps_best, self.residual.where(self.diverged, math.inf)
 
     def record(self, k: int, point: Tensor, update: Tensor, residual: Tensor, kept: Tensor, tol: float) -> None:
         if k == 0:
@@ -152,9 +143,7 @@ class _Batch:
 
     def select(self, rows: Tensor) -> None:
         self.images = [self.images[row] for row in rows.tolist()]
-        for name, value in vars(self).items():
-            if isinstance(value, Tensor):
-                setattr(self, name, value[rows])
+        keep_rows(self, rows)
 
     def solution(self, row: int, layout: State, calls_after: list[int], tol: float, advice: str) -> Solution:
         k, residual = int(self.stopped_at[row]), float(self.residual[row])

@@ -1,11 +1,14 @@
 """What components are built with."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from ..core.conditions import Conditions
 from ..core.errors import InputError
 from ..core.protocols import Operator, Prior
 from ..core.tensors import Shape
@@ -13,6 +16,8 @@ from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
 from ..registry import ArraySource, OperatorConfig, PriorConfig
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,17 @@ class Context:
     complex_images: bool = False
     measurements: Tensor | None = None
     slice: int = 0
+    measure: Callable[[], Conditions] | None = None
+
+    def conditions(self) -> Conditions:
+        if self.measure is None:
+            raise InputError("there are no measurements here to choose a strength from; give it as a number")
+        return self.measure()
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self.reader.derived:
+            self.reader.derived[key] = make()
+        return self.reader.derived[key]
 
     def generator(self) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed)

@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import metadata
@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from ..core import formats
+from ..core.conditions import Conditions, measure, smooth_start
 from ..core.errors import InputError, one_line, times
 from ..core.problem import Problem, Setup
-from ..core.protocols import Fidelity, Operator, Prior
+from ..core.protocols import Fidelity, Operator, Prior, Solver
 from ..core.tensors import Shape, cast, noise_like
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
@@ -57,6 +58,9 @@ class Experiment:
         for file in spec.registry.files:
             self.reader.record(file)
         self._priors: dict[tuple[Shape, torch.dtype, bool], Prior] = {}
+        self.fits_each_image = False
+        """Whether the prior has asked for the conditions of an image."""
+        self._measured: dict[tuple[str, int], Conditions] = {}
         self._scales: dict[str, float] = {}
         self._groups: dict[object, Group] = {}
         for entry in self.inputs:
@@ -64,7 +68,10 @@ class Experiment:
         self.groups = [group for group in self._groups.values() if group.slices]
 
     def setup(self, group: Group, slices: list[Slice], dtype: torch.dtype | None = None) -> Setup:
-        """The problem of these slices, in the units that the prior sees."""
+        """The problem of these slices, in the units that the prior sees.
+
+        It holds only the first of them if the prior is fitted to each image.
+        """
         with self._billed(group):
             return self._setup(group, slices, dtype or group.context.dtype)
 
@@ -74,7 +81,7 @@ class Experiment:
         yield
         group.unbilled = before + time.perf_counter() - self.reader.seconds - began
 
-    def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
+    def _data(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> tuple[Context, Fidelity, Tensor | None]:
         spec = self.spec
         operator = self.operator(group, dtype)
         context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
@@ -90,15 +97,29 @@ class Experiment:
             if dtype not in group.fidelities:
                 with spec.blame("operator" if spec.fidelity.type == "least_squares" else "fidelity"):
                     group.fidelities[dtype] = spec.fidelity.build(context, operator, y)
-            problem = Problem(group.fidelities[dtype].with_data(y), {"x": self.prior(context)})
+        return context, group.fidelities[dtype].with_data(y), truth
+
+    def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
+        spec = self.spec
+        context, fidelity, truth = self._data(group, slices[:1] if self.fits_each_image else slices, dtype)
+        with torch.no_grad():
+            with spec.blame("solver"):
+                solver = spec.solver.build(context)
+            prior = self._prior(
+                context, lambda: self._conditions(slices[0], fidelity.with_data(fidelity.y[:1]), solver)
+            )
+            problem = Problem(fidelity, {"x": prior})
+            if self.fits_each_image:
+                slices, problem, truth = slices[:1], problem.select(slice(1)), None if truth is None else truth[:1]
             start = dict(problem.fidelity.start())
+            if self.fits_each_image and fidelity.least_squares:
+                start["x"] = smooth_start(problem.fidelity, self._measured[slices[0].input.name, slices[0].index])
         if start["x"].shape[1:] != context.shape:
             with spec.blame("operator"):
                 raise InputError(f"A_adjoint gives {times(start['x'].shape[1:])} for {times(context.shape)} images")
         if spec.solver.init is not None:
             start["x"] = torch.stack([self._initial(part, start["x"]) for part in slices])
-        with spec.blame("solver"):
-            return Setup(problem, spec.solver.build(context), start, truth)
+        return Setup(problem, solver, start, truth)
 
     def operator(self, group: Group, dtype: torch.dtype) -> Operator:
         if dtype not in group.operators:
@@ -106,12 +127,24 @@ class Experiment:
                 group.operators[dtype] = replace(group.context, dtype=dtype).operator(self.spec.operator)
         return group.operators[dtype]
 
-    def prior(self, context: Context) -> Prior:
+    def _prior(self, context: Context, conditions: Callable[[], Conditions]) -> Prior:
         key = (context.shape, context.dtype, context.complex_images)
-        if key not in self._priors:
+        if self.fits_each_image or key not in self._priors:
             with self.spec.blame("prior"):
-                self._priors[key] = context.prior(self.spec.prior)
+                self._priors[key] = replace(context, measure=conditions).prior(self.spec.prior)
         return self._priors[key]
+
+    def _conditions(self, part: Slice, fidelity: Fidelity, solver: Solver) -> Conditions:
+        """Measured once, so that the prior is the same map in every precision."""
+        self.fits_each_image, spec, scale = True, self.spec, self.scale(part.input)
+        if (key := (part.input.name, part.index)) not in self._measured:
+            noise, problem = spec.data.noise, Problem(fidelity, {})
+            if noise is None and not spec.data.measurements:
+                noise = 0.0
+            noise = noise / scale if noise is not None and fidelity.least_squares else None
+            gain = None if spec.solver.leaves_step_to_prior else solver.gain(problem)
+            self._measured[key] = measure(fidelity, noise, gain)
+        return self._measured[key]
 
     def scale(self, entry: Input) -> float:
         """The value, in the user's units, that the prior sees as 1."""
@@ -181,7 +214,7 @@ class Experiment:
         seed = int.from_bytes(digest.digest()[:7])
         with self.spec.blame("fidelity"):
             y = self.spec.fidelity.simulate(self._measure(operator, truth), seed)
-        noise = self.spec.data.noise / self.scale(part.input)
+        noise = (self.spec.data.noise or 0) / self.scale(part.input)
         return y + noise * operator.measured(noise_like(y, seed)) if noise else y
 
     def _peak(self, entry: Input) -> float:
@@ -195,7 +228,8 @@ class Experiment:
         self._scales[entry.name] = largest
         for group in self.groups:
             for part in (part for part in group.slices if part.input is entry):
-                peaks.append(float(self.setup(group, [part]).problem.fidelity.start()["x"].abs().max()))
+                with self._billed(group):
+                    peaks.append(float(self._data(group, [part], group.context.dtype)[1].start()["x"].abs().max()))
         return largest * max(peaks)
 
     def _initial(self, part: Slice, like: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,9 +12,10 @@ from ..core.errors import InputError, suggest
 from ..plugins.objects import adopt
 from ..registry import Registry
 from .document import Document, read_document
-from .model import DEFAULTS, Spec
+from .model import DEFAULTS, Located, Spec
 
 SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
+Model = TypeVar("Model", bound=Located)
 
 
 def load(
@@ -30,17 +31,23 @@ def load(
     Keywords replace top-level keys, and may hold arrays, modules and functions: `load(file, prior=net)`.
     `set` maps dotted keys to values. `plugins` are Python files, or modules that have the plugin hook.
     """
+    return load_as(Spec, spec, {**parts, **(set or {})}, plugins)
+
+
+def load_as(
+    model: type[Model], spec: SpecSource | Model, values: Mapping[str, Any], plugins: Iterable[object] = ()
+) -> Model:
     plugins = list(plugins)
-    if isinstance(spec, Spec):
-        if not (set or plugins or parts):
+    if isinstance(spec, Located):
+        if isinstance(spec, model) and not (values or plugins):
             return spec
         document = spec._document if spec._document.data else Document(dict(spec))
     elif spec is None or isinstance(spec, Mapping):
         document = Document(dict(spec or {}))
     else:
         document = read_document(Path(spec))
-    registry = spec.registry if isinstance(spec, Spec) and not plugins else Registry(plugins)
-    for key, value in {**parts, **(set or {})}.items():
+    registry = spec.registry if isinstance(spec, Located) and not plugins else Registry(plugins)
+    for key, value in values.items():
         document = document.with_value(key, value, DEFAULTS)
     context = {
         "registry": registry,
@@ -49,7 +56,7 @@ def load(
         "adopt": adopt,
     }
     try:
-        loaded = Spec.model_validate(document.data, context=context)
+        loaded = model.model_validate(document.data, context=context)
     except ValidationError as error:
         lines = (f"{document.place(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(lines))) from None

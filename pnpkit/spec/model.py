@@ -34,7 +34,7 @@ from ..registry import (
 from ..registry.fields import array_source, locations, missing
 from .document import Document
 
-DEFAULTS = {"prior": "pnpkit:tv", "fidelity": "pnpkit:least_squares"}
+DEFAULTS = {"prior": "pnpkit:learned", "fidelity": "pnpkit:least_squares"}
 
 
 def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
@@ -93,7 +93,12 @@ class Data(Config):
     )
     crop: tuple[PositiveInt, PositiveInt] | None = Field(None, description="[height, width] of a centred crop.")
     grey: bool = Field(False, description="Convert colour images to luminance.")
-    noise: float = Field(0, ge=0, description="Standard deviation of the noise added to simulated measurements.")
+    noise: float | None = Field(
+        None,
+        ge=0,
+        description="Standard deviation of the noise. It is added to simulated measurements (default 0); "
+        "real ones are taken to have it (default: estimated).",
+    )
     complex: bool = Field(False, description="Treat the image as complex, even if the data do not show it.")
     scale: AutoOrPositive = Field("auto", description="The image value that the prior sees as 1.")
 
@@ -113,8 +118,6 @@ class Data(Config):
                 raise ValueError("there is nothing to reconstruct; give images, sample or measurements")
             if self.shape is not None:
                 raise ValueError("shape is for measurements; to cut images to a size, use crop")
-        elif self.noise:
-            raise ValueError("noise is for simulated measurements, and these are real; remove it")
         return self
 
 
@@ -122,53 +125,15 @@ def _default(kind: str) -> Any:
     return Field(DEFAULTS[kind], validate_default=True)
 
 
-class Spec(Config):
-    """A reconstruction problem, how to solve it, and what to check."""
-
-    version: Literal[1] = Field(1, description="The version of the spec format.")
-    seed: int = Field(0, ge=0, lt=2**63, description="Seeds masks, matrices, noise and searches.")
-    dtype: Literal["auto", "float32", "float64"] = Field("auto", description="auto follows the input.")
-    data: Data
-    operator: OperatorRef
-    fidelity: FidelityRef = _default("fidelity")
-    prior: PriorRef = _default("prior")
-    solver: SolverRef = Field(
-        None, validate_default=True, description="Default: pnp_pgm, or what the fidelity prefers."
-    )
-    checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
-    budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
+class Located(Config):
+    """A whole spec, which knows the line that each key came from."""
 
     _document: Document = PrivateAttr(default_factory=Document)
     _registry: Registry | None = PrivateAttr(None)
 
-    @field_validator("data", mode="before", json_schema_input_type=str | Data)
-    @classmethod
-    def _images_alone(cls, data: Any) -> Any:
-        return data if isinstance(data, Mapping | Data) else {"images": data}
-
-    @field_validator("solver", mode="before")
-    @classmethod
-    def _solver_for_the_fidelity(cls, solver: Any, info: ValidationInfo) -> Any:
-        default = getattr(info.data.get("fidelity"), "default_solver", "pnpkit:pnp_pgm")
-        if isinstance(solver, Mapping):
-            return {"type": default, **solver}
-        return default if solver is None else solver
-
     @property
     def registry(self) -> Registry:
         return self._registry or Registry()
-
-    def check_configs(self) -> list[CheckConfig]:
-        """The checks that the spec names, or else every installed one that runs by default."""
-        if self.checks is not None:
-            return self.checks
-        registry, configs = self.registry, []
-        for entry in registry.of_kind("check"):
-            needs_options = any(field.is_required() for field in entry.config.model_fields.values())
-            if issubclass(entry.config, CheckConfig) and entry.config.by_default and not needs_options:
-                name = entry.qualified if registry.clashes(entry) else entry.name
-                configs.append(entry.config.model_validate({}).model_copy(update={"type": name}))
-        return configs
 
     def resolved(self) -> dict[str, Any]:
         """Plain data with every default filled in and every path absolute. It loads again as it is."""
@@ -181,3 +146,46 @@ class Spec(Config):
             yield
         except InputError as error:
             raise InputError(f"{self._document.place(key)}: {error}") from error
+
+
+class Spec(Located):
+    """A reconstruction problem, how to solve it, and what to check."""
+
+    version: Literal[1] = Field(1, description="The version of the spec format.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds masks, matrices, noise and searches.")
+    dtype: Literal["auto", "float32", "float64"] = Field("auto", description="auto follows the input.")
+    data: Data
+    operator: OperatorRef
+    fidelity: FidelityRef = _default("fidelity")
+    prior: PriorRef = _default("prior")
+    solver: SolverRef = Field(
+        None, validate_default=True, description="Default: pnp_pgm, or what the prior or the fidelity prefers."
+    )
+    checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
+    budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
+
+    @field_validator("data", mode="before", json_schema_input_type=str | Data)
+    @classmethod
+    def _images_alone(cls, data: Any) -> Any:
+        return data if isinstance(data, Mapping | Data) else {"images": data}
+
+    @field_validator("solver", mode="before")
+    @classmethod
+    def _preferred_solver(cls, solver: Any, info: ValidationInfo) -> Any:
+        preferences = (getattr(info.data.get(key), "default_solver", None) for key in ("prior", "fidelity"))
+        default = next(filter(None, preferences), "pnpkit:pnp_pgm")
+        if isinstance(solver, Mapping):
+            return {"type": default, **solver}
+        return default if solver is None else solver
+
+    def check_configs(self) -> list[CheckConfig]:
+        """The checks that the spec names, or else every installed one that runs by default."""
+        if self.checks is not None:
+            return self.checks
+        registry, configs = self.registry, []
+        for entry in registry.of_kind("check"):
+            needs_options = any(field.is_required() for field in entry.config.model_fields.values())
+            if issubclass(entry.config, CheckConfig) and entry.config.by_default and not needs_options:
+                name = entry.qualified if registry.clashes(entry) else entry.name
+                configs.append(entry.config.model_validate({}).model_copy(update={"type": name}))
+        return configs

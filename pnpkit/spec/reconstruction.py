@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
+from ..core.problem import Setup
 from ..solvers.driver import Solution, Stop, iterate
 from . import metrics
 from .experiment import Experiment, Group, Slice
@@ -70,18 +71,21 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
     """Each input's result, as soon as its last slice is done."""
     expected = Counter(part.input.name for group in experiment.groups for part in group.slices)
     solved: dict[str, list[_SolvedSlice]] = {}
-    done, max_iter = 0, experiment.spec.solver.max_iter
+    done = 0
 
-    def report(batch: list[Slice], iteration: int, running: int) -> None:
+    def report(batch: list[Slice], elapsed: float, running: int) -> None:
         if progress:
-            share = done + len(batch) - running * (1 - iteration / max(1, max_iter))
+            share = done + len(batch) - running * (1 - elapsed)
             progress(batch[0].input.name, share / expected.total())
 
     for group in experiment.groups:
         size = max(1, BATCH_PIXELS[experiment.device.type] // math.prod(group.context.shape))
-        for first in range(0, len(group.slices), size):
-            batch = group.slices[first : first + size]
-            for part, result in zip(batch, _solve(experiment, group, batch, partial(report, batch)), strict=True):
+        first = 0
+        while first < len(group.slices):
+            setup = experiment.setup(group, group.slices[first : first + size])
+            batch = group.slices[first : (first := first + len(setup.problem.y))]
+            results = _solve(experiment, group, batch, setup, partial(report, batch))
+            for part, result in zip(batch, results, strict=True):
                 name = part.input.name
                 solved.setdefault(name, []).append(result)
                 if len(solved[name]) == expected[name]:
@@ -90,10 +94,9 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
 
 
 def _solve(
-    experiment: Experiment, group: Group, batch: list[Slice], progress: Callable[[int, int], None]
+    experiment: Experiment, group: Group, batch: list[Slice], setup: Setup, progress: Callable[[float, int], None]
 ) -> list[_SolvedSlice]:
     config = experiment.spec.solver
-    setup = experiment.setup(group, batch)
     began, group.unbilled = time.perf_counter() - group.unbilled, 0.0
     if batch[0] is group.slices[0]:
         with experiment.spec.blame("operator"):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .layer import Layer
+from .linear_map import LinearMap
 
 TILE = 512
 """The longest side evaluated at once on a CPU, which bounds the memory that activations take."""
@@ -32,8 +33,8 @@ class ConvChain:
         forwards = [layer.forward for layer in self.layers]
         for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
             range(0, len(x), count),
-            _tiles(x.shape[2], self.reach[0], tile),
-            _tiles(x.shape[3], self.reach[1], tile),
+            tiles(x.shape[2], self.reach[0], tile),
+            tiles(x.shape[3], self.reach[1], tile),
         ):
             images = slice(first, first + count)
             result = self._run(forwards, x[images, :, rows, columns])
@@ -84,9 +85,10 @@ def _scratch(like: Tensor, size: int) -> Tensor:
     return _kept.memory[: size * like.element_size()].view(like.dtype)
 
 
-def _tiles(size: int, halo: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
-    """What to read, which part of the result is exact, and where that part belongs."""
+def tiles(size: int, halo: int, longest: int, period: int = 1) -> Iterator[tuple[slice, slice, slice]]:
+    """What to read, which part of the result is exact, and where that part belongs. Reads start on the period."""
     side = -(-size // -(-size // longest))
+    side, halo = side + -side % period, halo + -halo % period
     for start in range(0, size, side):
         stop, first = min(start + side, size), max(0, start - halo)
         yield slice(first, stop + halo), slice(start - first, stop - first), slice(start, stop)
@@ -100,17 +102,4 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _LinearMap.apply(gradient, ctx.transposed, ctx.jacobian), None
-
-
-class _LinearMap(torch.autograd.Function):
-    """Differentiating a product with J' gives one with J, so double backward costs one pass."""
-
-    @staticmethod
-    def forward(ctx: Any, v: Tensor, apply: Callable[[Tensor], Tensor], transposed: Any) -> Tensor:
-        ctx.maps = (transposed, apply)
-        return apply(v)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _LinearMap.apply(gradient, *ctx.maps), None, None
+        return LinearMap.apply(gradient, ctx.transposed, ctx.jacobian), None

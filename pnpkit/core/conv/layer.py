@@ -112,7 +112,7 @@ class Layer:
 
     def _convolve(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
         """The convolution in parts, each with its place in the output."""
-        if winograd.pays_off(self.weight, x):
+        if winograd.pays_off(self.weight, x[0]):
             for index, image in enumerate(x):
                 for rows, part in winograd.convolve(image, self._winograd_kernel(x.dtype), bias):
                     yield (index, rows), part

@@ -33,7 +33,8 @@ class _FastForward:
             unchanged
             and x.ndim == 4
             and x.dtype == weight.dtype
-            and winograd.pays_off(weight, x.permute(0, 2, 3, 1), 48)
+            and min(weight.shape[:2]) >= 48
+            and winograd.pays_off(weight, x[0].permute(1, 2, 0))
         ):
             return self._chain(x)
         return nn.Conv2d._conv_forward(self.convolution, x, weight, bias)

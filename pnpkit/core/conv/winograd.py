@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from .linear_map import LinearMap
+
 TILE, WINDOW = 6, 8
 STRIP_PIXELS = 6144
 """Images go through in strips whose temporaries stay in the last-level cache."""
@@ -28,51 +30,64 @@ INPUT = np.linalg.inv(_powers(WINDOW)).T
 INPUT[abs(INPUT) < 1e-12] = 0
 
 
-def pays_off(weight: Tensor, x: Tensor, channels: int = 32) -> bool:
-    """Whether this beats torch's own convolution on channels-last `x`.
+def suits(weight: Tensor) -> bool:
+    return (
+        weight.device.type == "cpu"
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and weight.shape[2:] == (3, 3)
+        and min(weight.shape[:2]) >= 32
+    )
+
+
+def pays_off(weight: Tensor, x: Tensor) -> bool:
+    """Whether this beats torch's own convolution on `x`, which is laid out as for `convolve`.
 
     A fixed rule, since choosing by timing would make results depend on the machine's load.
     """
-    return (
-        x.device.type == "cpu"
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        and weight.shape[2:] == (3, 3)
-        and min(weight.shape[:2]) >= channels
-        and min(x.shape[1:3]) >= 16
-        and x.shape[1] * x.shape[2] >= 1024
-    )
+    return x.device.type == "cpu" and suits(weight) and min(x.shape[:2]) >= 12 and x[..., 0].numel() >= 1024
 
 
 def transform_kernel(weight: Tensor) -> Tensor:
     """(out, in, 3, 3) to one (in, out) matrix for each point of the window."""
-    kernel = torch.from_numpy(KERNEL)
-    return torch.einsum("ia,jb,ocab->ijco", kernel, kernel, weight).flatten(0, 1).contiguous()
+    taps = weight.permute(2, 3, 1, 0).reshape(9, -1)
+    return (torch.from_numpy(np.kron(KERNEL, KERNEL)).to(weight) @ taps).view(-1, weight.shape[1], len(weight))
 
 
 def convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
-    """Correlate one zero-padded (height, width, channel) image. Yields rows and their values."""
-    height, width, channels = x.shape
-    strips = -(-height * width // STRIP_PIXELS)
+    """Correlate zero-padded (height, width, ..., channel) images. Yields rows and their values."""
+    height, width, *batch, channels = x.shape
+    # The gradient of a strip is as large as the image.
+    strips = 1 if x.requires_grad else -(-x[..., 0].numel() // STRIP_PIXELS)
     rows = -(-height // (strips * TILE)) * TILE
     for top in range(0, height, rows):
         bottom = min(top + rows, height)
         above, below = int(top > 0), int(bottom < height)
         down, across, back_across, back_down = _plan(bottom - top, width, above, below, x.dtype)
-        windows = across(down(x[top - above : bottom + below].view(-1, channels)))
+        strip = x[top - above : bottom + below] if strips > 1 else x
+        windows = across(down(strip.flatten(0, 1).flatten(1)))
         products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel)
         if bias is not None:
             products[WINDOW + 1] += bias  # the point (1, 1) goes to every output with weight 1
-        yield slice(top, bottom), back_down(back_across(products.flatten(0, 1))).view(bottom - top, width, -1)
+        values = back_down(back_across(products.view(len(windows), -1)))
+        yield slice(top, bottom), values.view(bottom - top, width, *batch, -1)
 
 
 class _SparseMatrix:
     def __init__(self, matrix: sparse.spmatrix, dtype: torch.dtype) -> None:
-        matrix = sparse.csr_matrix(matrix)
+        self.matrix = matrix = sparse.csr_matrix(matrix)
         self.columns = torch.tensor(matrix.indices, dtype=torch.int32)
         self.starts = torch.tensor(matrix.indptr, dtype=torch.int32)
         self.values = torch.tensor(matrix.data, dtype=dtype)
 
+    @functools.cached_property
+    def transposed(self) -> "_SparseMatrix":
+        return _SparseMatrix(self.matrix.T, self.values.dtype)
+
     def __call__(self, x: Tensor) -> Tensor:
+        return LinearMap.apply(x, self._times, self.transposed._times) if x.requires_grad else self._times(x)
+
+    def _times(self, x: Tensor) -> Tensor:
+        x = x.detach().contiguous()
         return embedding_bag(
             self.columns, x, self.starts, mode="sum", per_sample_weights=self.values, include_last_offset=True
         )
@@ -88,7 +103,7 @@ def _axis(size: int, before: int, after: int) -> tuple[int, sparse.spmatrix, spa
     return tiles, sparse.csr_matrix(inside), sparse.csr_matrix(np.kron(np.eye(tiles), OUTPUT)[:size])
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=128)
 def _plan(height: int, width: int, above: int, below: int, dtype: torch.dtype) -> list[_SparseMatrix]:
     tall, down, back_down = _axis(height, above, below)
     wide, across, back_across = _axis(width, 0, 0)

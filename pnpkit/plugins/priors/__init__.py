@@ -7,10 +7,40 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from ...registry import ArrayRef, BuildContext, InputFile, PriorConfig, PriorRef, hookimpl
+from ...registry import ArrayRef, AutoOrPositive, BuildContext, InputFile, PriorConfig, PriorRef, hookimpl
+from ..networks import Weights, weights_file
 
 if TYPE_CHECKING:
     from ...core.protocols import Prior
+
+
+class LearnedConfig(PriorConfig):
+    """The bundled U-Net, or any weights from `pnpkit train`. It sets its strength from the operator and the noise."""
+
+    type: Literal["learned"] = "learned"
+    strength = "sigma"
+    weights: Weights = Field("learned", description="A file, or a bundled name: see the model cards.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
+
+    @property
+    def default_solver(self) -> str | None:
+        return "pnpkit:pnp_admm" if self.weights == "learned" and self.sigma == "auto" else None
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .learned import load_learned
+
+        return load_learned(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma)
+
+
+class CertifiedConfig(PriorConfig):
+    """A bundled network that is firmly nonexpansive by construction, at every image size and strength."""
+
+    type: Literal["certified"] = "certified"
+    strength = "sigma"
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        return LearnedConfig(weights="certified", sigma=self.sigma).build(ctx)
 
 
 class DncnnConfig(PriorConfig):
@@ -140,7 +170,9 @@ class ScheduledConfig(PriorConfig):
     option: str | None = Field(None, description="The final prior's option that start is for. Default: its strength.")
     stages: int = Field(6, ge=1, le=100, description="How many strengths come before the final one.")
     before: list[PriorRef] | None = Field(None, min_length=1, description="In place of start: the earlier priors.")
-    iterations: int = Field(60, ge=1, description="Shared among the earlier stages; they count towards max_iter.")
+    iterations: int = Field(
+        60, ge=1, le=100_000, description="Shared among the earlier stages; they count towards max_iter."
+    )
 
     @model_validator(mode="after")
     def _stages_are_valid(self) -> Self:
@@ -174,6 +206,8 @@ class ScheduledConfig(PriorConfig):
 @hookimpl
 def pnpkit_components() -> list[type[PriorConfig]]:
     return [
+        LearnedConfig,
+        CertifiedConfig,
         DncnnConfig,
         TvConfig,
         WaveletConfig,

@@ -13,9 +13,8 @@ class Scheduled(Wrapper):
 
     def __init__(self, final: Prior, earlier: Sequence[Prior], iterations: int) -> None:
         super().__init__(final)
-        ends = [iterations * stage // len(earlier) for stage in range(len(earlier) + 1)]
-        stages = [(prior, end - start) for prior, start, end in zip(earlier, ends, ends[1:], strict=False)]
-        self.warm_up = [*stages, *final.warm_up]
+        self.warm_up = [*(earlier[k * len(earlier) // iterations] for k in range(iterations)), *final.warm_up]
+        self.iterations = final.iterations and final.iterations + iterations
 
     def denoise(self, x: Tensor) -> Tensor:
         return self.inner(x)

@@ -17,15 +17,14 @@ class Wrapper(Prior):
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
         self.bounds = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor)
         self.local, self.per_image = inner.local, inner.per_image
+        self.iterations, self.gain = inner.iterations, inner.gain
 
     @cached_property
-    def warm_up(self) -> Sequence[tuple[Prior, int]]:  # type: ignore[override]
-        """The inner prior's stages, each wrapped as it is."""
-        stages = []
-        for inner, iterations in self.inner.warm_up:
-            stage = copy.copy(self)
+    def warm_up(self) -> Sequence[Prior]:  # type: ignore[override]
+        """The inner prior's, each wrapped as it is."""
+        stages = [copy.copy(self) for _ in self.inner.warm_up]
+        for stage, inner in zip(stages, self.inner.warm_up, strict=True):
             stage.inner, stage.per_image = inner, inner.per_image
-            stages.append((stage, iterations))
         return stages
 
     def structure(self) -> Wrapped:

@@ -9,6 +9,7 @@ from ...core.conv.layer import Activation, Layer
 from ...core.protocols import Prior
 from ...core.structure import (
     ROUNDING,
+    Averaged,
     Convolutional,
     Linear,
     PriorStructure,
@@ -52,6 +53,8 @@ def proved_lipschitz(study: Study, shift: float | Fraction, goal: float | None =
     match structure:
         case Projection() | Shrinkage(exact_prox=True):
             bound = Fraction(1, 2) + abs(Fraction(1, 2) - centre)
+        case Averaged(theta):
+            bound = Fraction(theta) + abs(1 - Fraction(theta) - centre)
         case Linear(matrix):
             shifted = matrix - float(centre) * torch.eye(len(matrix), dtype=matrix.dtype)
             size = float(torch.linalg.matrix_norm(shifted, 2))
@@ -83,7 +86,9 @@ def _certificate(study: Study) -> ChainCertificate:
 
 def proved_averaged(study: Study) -> float | None:
     """A theta < 1 for which D is theta-averaged."""
-    weight = unwrapped(study.working.prior)[1]
+    structure, weight, _ = unwrapped(study.working.prior)
+    if isinstance(structure, Averaged):
+        return float(weight * Fraction(structure.theta))
     candidates = sorted({weight / 2, Fraction(1, 2), weight, Fraction(9, 10), Fraction(999, 1000)} - {1})
     for theta in candidates:
         bound = proved_lipschitz(study, 1 - theta)

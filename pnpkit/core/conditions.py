@@ -1,0 +1,72 @@
+"""What one image's measurements tell about the strength that a prior needs. The truth plays no part."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .krylov import conjugate_gradients
+from .noise import estimate_noise, shaped
+from .operator_tools import largest_eigenvalue
+from .protocols import Fidelity
+from .tensors import dot, each, noise_like, norm, ratio
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Amplitudes are in the image's units, for each real number."""
+
+    noise: float
+    """The standard deviation of the noise, divided by sqrt(lambda)."""
+    contrast: float
+    """The standard deviation of the image."""
+    coverage: float
+    """The mean eigenvalue of A'A / lambda: 1 for denoising, and the sampling ratio for orthonormal rows."""
+    gain: float | None
+    """The weight that the solver gives the data, which is its step times lambda, or None where the solver leaves its step to the prior."""
+
+
+def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Conditions:
+    """`noise` is estimated if it is None."""
+    operator, y = fidelity.operator, fidelity.y
+    like = operator.A_adjoint(y)
+    lam = fidelity.smoothness("x") if fidelity.least_squares else largest_eigenvalue(operator, like)
+    noise = estimate_noise(operator, y) if noise is None else noise
+    # Signs in place of normal draws give the trace of a diagonal A'A exactly.
+    white = noise_like(like, seed=0).sgn()
+    coverage = float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2) / lam
+    flat = operator.A(torch.ones_like(like))
+
+    def variation(v: Tensor) -> float:
+        return float(norm(v - _offset(flat, v) * flat))
+
+    picture = shaped(white, 0.5, knee=1 / 64)
+    picture = picture - picture.mean()
+    seen = variation(operator.A(picture.clone()))
+    rms = float(norm(picture)) / math.sqrt(picture.numel() * (1 + picture.is_complex()))
+    contrast = variation(y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
+    # A blank image has no scale of its own, and any strength leaves it as it is.
+    least = 1e-4 * float(like.abs().max()) / lam or 1.0
+    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
+
+
+def smooth_start(fidelity: Fidelity, conditions: Conditions) -> Tensor:
+    """The best linear estimate for pictures' spectrum, which leaves a prior only the detail to find."""
+    operator, y = fidelity.operator, fidelity.y
+    ones = torch.ones_like(operator.A_adjoint(y))
+    flat = operator.A(ones.clone())
+    offset = _offset(flat, y)
+    # With this knee, the spectrum at frequency zero is about 50 times the variance.
+    ridge = fidelity.smoothness("x") * max(1e-4, (conditions.noise / conditions.contrast) ** 2 / 50)
+
+    def picture(v: Tensor) -> Tensor:
+        return shaped(operator.A_adjoint(v), 1, knee=1 / 32)
+
+    weights = conjugate_gradients(lambda v: operator.A(picture(v)) + ridge * v, y - offset * flat, steps=30)
+    return offset.view(-1, 1, 1, 1) * ones + picture(weights)
+
+
+def _offset(flat: Tensor, y: Tensor) -> Tensor:
+    """The constant image that explains most of y, where `flat` holds the measurements of ones."""
+    return each(ratio(dot(flat, y), dot(flat, flat)), y)

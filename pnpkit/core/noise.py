@@ -1,0 +1,46 @@
+"""The noise level of measurements, for any linear operator."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .krylov import spectral_measure
+from .protocols import Operator
+from .tensors import noise_like
+
+STEPS, KNEE, DECAY = 60, 1 / 12, 1.5
+SHARES = (0.15, 0.4)
+"""Of the measurements' dimensions: the quietest, and those that show how the signal falls towards them."""
+
+
+def shaped(image: Tensor, power: float, knee: float) -> Tensor:
+    """Filtered by a power of the spectrum of pictures, which is near 1 / f^2 above the knee."""
+    down, across = (torch.fft.fftfreq(side, device=image.device) for side in image.shape[-2:])
+    filtered = torch.fft.ifft2(torch.fft.fft2(image) * (1 + (down[:, None] ** 2 + across**2) / knee**2) ** -power)
+    return filtered if image.is_complex() else filtered.real
+
+
+def estimate_noise(operator: Operator, y: Tensor) -> float:
+    """The standard deviation on each real number of one image's `y`.
+
+    With C the spectrum of pictures, along an eigenvector of A C A' with a small eigenvalue t the measurements
+    have about the power a t^DECAY + noise^2. That curve is fitted where t is smallest, and read at t = 0.
+    """
+    peak = float(y.abs().max())
+    if peak == 0:
+        return 0.0
+    measured = y != 0  # exact zeros only pad the measurements to a grid
+
+    def covariance(v: Tensor) -> Tensor:
+        return measured * operator.A(shaped(operator.A_adjoint(v), 1, KNEE))
+
+    nodes, weights = spectral_measure(covariance, torch.cat([y / peak, measured * noise_like(y, 0)]), STEPS)
+    widths = nodes.max() * torch.logspace(-3, 1, 40, dtype=torch.float64)
+    windows = torch.exp(-((nodes / widths.clamp_min(1e-300)[:, None, None]) ** 2)) * weights
+    power, dimensions = windows.sum(2).T
+    level, position = power / dimensions, (windows[:, 1] @ nodes[1] ** DECAY) / dimensions
+    first = min(int((dimensions < SHARES[0] * weights[1].sum()).sum()), len(widths) - 5)
+    second = min(max(first + 4, int((dimensions < SHARES[1] * weights[1].sum()).sum())), len(widths) - 1)
+    slope = ((level[second] - level[first]) / (position[second] - position[first])).nan_to_num(0, 0, 0)
+    return peak * math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first])))

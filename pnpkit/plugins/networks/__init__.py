@@ -1,0 +1,95 @@
+"""Configs of the networks that `pnpkit train` fits and `learned` loads."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
+
+from ...core.errors import suggest
+from ...registry import Config, InputFile
+
+if TYPE_CHECKING:
+    from .network import Network
+
+BUNDLED = {file.stem: file for file in sorted((Path(__file__).parents[2] / "weights").glob("*.safetensors"))}
+
+
+def _bundled_or_file(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, str) and value in BUNDLED else handler(value)
+
+
+Weights = Annotated[InputFile, WrapValidator(_bundled_or_file), PlainSerializer(str, when_used="json")]
+"""A file, or the name of bundled weights, which stays a name so that a stored spec opens anywhere."""
+
+
+def weights_file(weights: Path | str) -> Path:
+    return BUNDLED[weights] if isinstance(weights, str) else weights
+
+
+Width = Annotated[int, Field(ge=2, le=1024, multiple_of=2)]
+
+
+class UnetConfig(Config):
+    """Residual blocks at several scales, conditioned on the noise and equivariant to scale and offset."""
+
+    type: Literal["unet"] = "unet"
+    widths: list[Width] = Field([64, 96], min_length=1, max_length=5, description="Channels at 1/2, 1/4... size.")
+    blocks: int = Field(2, ge=1, le=32, description="On each side of each scale; one more at the coarsest.")
+
+    def build(self) -> Network:
+        from .unet import Unet
+
+        return Unet(self.widths, self.blocks)
+
+
+class AveragedConfig(Config):
+    """Gradient steps on convex potentials, which is averaged for any weights and any image size."""
+
+    type: Literal["averaged"] = "averaged"
+    width: Width = Field(16, description="Channels.")
+    depth: int = Field(12, ge=1, le=128, description="Gradient steps.")
+    theta: float = Field(0.5, gt=0, lt=1, description="D = (1 - theta) I + theta N, for a nonexpansive N.")
+
+    def build(self) -> Network:
+        from .averaged import AveragedNetwork
+
+        return AveragedNetwork(self.width, self.depth, self.theta)
+
+
+class DncnnNetworkConfig(Config):
+    """The network of Liu et al. 2021: 3x3 convolutions and ReLUs that output the noise, at one level."""
+
+    type: Literal["dncnn"] = "dncnn"
+    width: Width = Field(64, description="Filters in each layer.")
+    depth: int = Field(12, ge=2, le=128, description="Layers.")
+    spectral_norm: Literal["none", "reshaped", "exact"] = Field(
+        "reshaped", description="Which norm of each layer is held at 1: the reshaped kernel's, or the convolution's."
+    )
+
+    def build(self) -> Network:
+        from .dncnn import Dncnn
+
+        return Dncnn(self.width, self.depth, self.spectral_norm)
+
+
+def one_of(*configs: type[Config]) -> BeforeValidator:
+    """`NAME` or `{type: NAME, ...}`, among a closed set. With no type, the first."""
+    by_name = {config.model_fields["type"].default: config for config in configs}
+
+    def choose(value: Any, info: Any) -> Any:
+        options = {"type": value} if isinstance(value, str) else value
+        if not isinstance(options, dict):
+            return value
+        name = str(options.get("type", next(iter(by_name))))
+        if name not in by_name:
+            raise ValueError(f'unknown type "{name}"; {suggest(name, by_name)}')
+        return by_name[name].model_validate(options, context=info.context)
+
+    return BeforeValidator(choose)
+
+
+NetworkRef = Annotated[
+    UnetConfig | AveragedConfig | DncnnNetworkConfig, one_of(UnetConfig, AveragedConfig, DncnnNetworkConfig)
+]

@@ -1,0 +1,51 @@
+"""What the networks share. Features are (height, width, batch, channel), the layout of the fast convolution."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+from ...core.conv import winograd
+
+Denoiser = Callable[[Tensor, Tensor], Tensor]
+"""From (batch, 1, height, width) images and the noise level of each, to images."""
+
+
+class Network(nn.Module, ABC):
+    reach: int
+    """How far an output pixel looks."""
+    period = 1
+    """The least shift that the map commutes with."""
+
+    @abstractmethod
+    def denoiser(self) -> Denoiser:
+        """The map of the present weights. What depends on them alone is computed once, for any number of calls."""
+
+    def stored(self) -> dict[str, Tensor]:
+        """The tensors of the finished weights."""
+        return self.state_dict()
+
+    def load_stored(self, tensors: dict[str, Tensor]) -> None:
+        self.load_state_dict(tensors)
+
+
+def random_weight(*shape: int, gain: float = 1.0) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape) * (gain / math.sqrt(math.prod(shape[1:]))))
+
+
+class Convolution:
+    """A zero-padded 3x3 convolution, differentiable in its input and its weight."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.weight = weight
+        self.kernel = winograd.transform_kernel(weight) if winograd.suits(weight) else None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.kernel is not None and winograd.pays_off(self.weight, x):
+            strips = [values for _, values in winograd.convolve(x, self.kernel, None)]
+            return strips[0] if len(strips) == 1 else torch.cat(strips)
+        images = x.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+        return conv2d(images, self.weight, padding=1).permute(2, 3, 0, 1)

@@ -1,0 +1,96 @@
+"""A small U-Net for which D(a x + b, a sigma) = a D(x, sigma) + b, for any a > 0 and b.
+
+It sees only patches less their own mean, in units of sigma, and its output is the noise in those units.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import fold, linear, pad
+
+from .network import Convolution, Denoiser, Network, random_weight
+
+Map = Callable[[Tensor], Tensor]
+SEEN, WRITTEN = 6, 4
+"""The side of the patches that are read and written, both at every second pixel."""
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = random_weight(width, width, 3, 3)
+        self.second = random_weight(width, width // 2, 3, 3, gain=0.1)
+
+    def prepared(self) -> Map:
+        first, second = Convolution(self.first), Convolution(self.second)
+
+        def block(x: Tensor) -> Tensor:
+            # The gate of Chen et al. 2022, normalised so that it grows only linearly.
+            h = first(x)
+            value, gate = h.chunk(2, -1)
+            size = torch.linalg.vector_norm(h, dim=-1, keepdim=True) * h.shape[-1] ** -0.5 + 1e-6
+            return second(value * gate / size) + x
+
+        return block
+
+
+class Scale(nn.Module):
+    """The blocks at one resolution, around those of all coarser ones."""
+
+    def __init__(self, widths: Sequence[int], blocks: int) -> None:
+        super().__init__()
+        width, *coarser = widths
+        self.count, self.inner = blocks, Scale(coarser, blocks) if coarser else None
+        self.chain = [Block(width) for _ in range(2 * blocks if coarser else blocks + 1)]
+        self.blocks = nn.ModuleList(self.chain)
+        if coarser:
+            self.down, self.up = random_weight(coarser[0], 4 * width), random_weight(4 * width, coarser[0], gain=0.3)
+
+    def prepared(self) -> list[Map]:
+        steps = [block.prepared() for block in self.chain]
+        if self.inner is None:
+            return steps
+        inner = self.inner.prepared()
+
+        def detour(x: Tensor) -> Tensor:
+            cells = x.unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).permute(0, 2, 4, 1, 3, 5)
+            coarse = linear(_through(inner, linear(cells.flatten(3), self.down)), self.up)
+            return x + coarse.view(cells.shape).permute(0, 3, 1, 4, 2, 5).reshape(x.shape)
+
+        return [*steps[: self.count], detour, *steps[self.count :]]
+
+
+def _through(steps: Sequence[Map], x: Tensor) -> Tensor:
+    for step in steps:
+        x = step(x)
+    return x
+
+
+class Unet(Network):
+    def __init__(self, widths: Sequence[int], blocks: int) -> None:
+        super().__init__()
+        self.period = 2 ** len(widths)
+        convolutions = [*itertools.repeat(4 * blocks, len(widths) - 1), 2 * blocks + 2]
+        self.reach = SEEN + sum((count + 1) * 2**level for level, count in enumerate(convolutions, start=1))
+        self.read = random_weight(widths[0], SEEN**2)
+        self.level = nn.Parameter(0.5 * torch.randn(widths[0]))
+        self.scales = Scale(widths, blocks)
+        self.write = random_weight(WRITTEN**2, widths[0], gain=0.5)
+
+    def denoiser(self) -> Denoiser:
+        steps = self.scales.prepared()
+
+        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+            height, width = x.shape[2:]
+            below, right, margin = -height % self.period, -width % self.period, SEEN // 2 - 1
+            padded = pad(x, (margin, margin + right, margin, margin + below), mode="replicate")[:, 0]
+            patches = padded.unfold(1, SEEN, 2).unfold(2, SEEN, 2).permute(1, 2, 0, 3, 4).flatten(3)
+            patches = (patches - patches.mean(-1, keepdim=True)) / sigma[:, None]
+            written = linear(_through(steps, linear(patches, self.read, self.level)), 0.1 * self.write)
+            size = (height + below, width + right)
+            noise = fold(written.permute(2, 3, 0, 1).flatten(2), size, WRITTEN, padding=1, stride=2)
+            return x - sigma.view(-1, 1, 1, 1) * noise[..., :height, :width]
+
+        return denoise

@@ -1,0 +1,86 @@
+"""Priors from the weights that `pnpkit train` writes."""
+
+import copy
+import itertools
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...core.bounds import Bounds
+from ...core.conv.chain import CPU_BATCH_PIXELS, TILE, tiles
+from ...core.protocols import Prior
+from ...core.structure import Averaged
+from ...registry import BuildContext
+from ..networks import AveragedConfig, DncnnNetworkConfig
+from ..networks.network import Denoiser, Network
+from ..networks.stored import require_card, restore
+from .dncnn import load_dncnn
+from .strength import choose
+
+SETTLING = 20
+"""Iterations at the final strength that a prior with no promise of convergence is given by default."""
+
+
+class Frozen:
+    """A network's map, on whatever device and in whatever precision it is called."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self._maps = network, dict[tuple[torch.device, torch.dtype], Denoiser]()
+
+    def __call__(self, x: Tensor, sigma: float) -> Tensor:
+        if (key := (x.device, x.dtype)) not in self._maps:
+            with torch.inference_mode(False):
+                self._maps[key] = copy.deepcopy(self.network).requires_grad_(False).to(*key).denoiser()
+        planes, longest = x.reshape(-1, 1, *x.shape[2:]), TILE if x.device.type == "cpu" else 4 * TILE
+        count = max(1, (CPU_BATCH_PIXELS if x.device.type == "cpu" else longest**2) // planes[0].numel())
+        out = torch.empty_like(planes)
+        for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
+            range(0, len(planes), count),
+            *(tiles(side, self.network.reach, longest, self.network.period) for side in x.shape[2:]),
+        ):
+            part = planes[first : first + count, :, rows, columns]
+            result = self._maps[key](part, part.new_full((len(part),), sigma))
+            out[first : first + count, :, kept_rows, kept_columns] = result[:, :, inner_rows, inner_columns]
+        return out.view(x.shape)
+
+
+class NetworkPrior(Prior):
+    local = per_image = True
+
+    def __init__(self, network: Frozen, sigma: float, theta: float | None = None, view: int = 0) -> None:
+        self.network, self.sigma, self.theta, self.view = network, sigma, theta, view
+        if theta is not None:
+            self.bounds = Bounds(lipschitz=1.0, alpha=2 * theta, averaged=theta)
+
+    def denoise(self, x: Tensor) -> Tensor:
+        if not self.view:
+            return self.network(x, self.sigma)
+        # Turned, mirrored and shifted anew at each iteration, the network cannot build on its own artifacts.
+        turns, mirrored = self.view % 4, self.view // 4 % 2
+        top, left = ((self.view * a // b) % self.network.network.period for a, b in ((3, 2), (5, 3)))
+        seen = pad((x.mT if mirrored else x).rot90(turns, (2, 3)), (left, 0, top, 0), mode="replicate")
+        back = self.network(seen, self.sigma)[..., top:, left:].rot90(-turns, (2, 3))
+        return back.mT if mirrored else back
+
+    def structure(self) -> Averaged | None:
+        return None if self.theta is None else Averaged(self.theta)
+
+
+def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
+    tensors, card = ctx.weights(file), require_card(file)
+    if isinstance(card.network, DncnnNetworkConfig):
+        restore(file, card, tensors)
+        return load_dncnn(ctx, file, "noise", stated=True)
+    network = ctx.once(("network", file), lambda: Frozen(restore(file, card, tensors)))
+    theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
+    if fixed := sigma or card.sigma:
+        return NetworkPrior(network, fixed, theta)
+    strength = choose(ctx.conditions())
+    prior = NetworkPrior(network, strength.sigma, theta)
+    prior.warm_up = [NetworkPrior(network, level, theta, view) for view, level in enumerate(strength.earlier)]
+    for stage in (prior, *prior.warm_up):
+        stage.gain = strength.gain
+    prior.iterations = None if theta else len(prior.warm_up) + SETTLING
+    return prior

@@ -1,0 +1,1 @@
+"""`pnpkit train`: fitting the networks that serve as priors."""

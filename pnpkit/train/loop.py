@@ -1,0 +1,162 @@
+"""The training loop, its validation and its checkpoints."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.errors import InputError
+from ..io.output import OutputFolder
+from ..io.reader import Reader, sha256
+from ..plugins.networks import DncnnNetworkConfig, UnetConfig, weights_file
+from ..plugins.networks.stored import Card, require_card, restore, to_bytes
+from ..spec.context import Context, choose_device
+from .examples import Pictures
+from .model import DenoiseTask, TrainSpec
+from .optimiser import Optimiser, rate_share
+from .tasks import Denoising, Unrolling
+
+WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+CHECKPOINT_SECONDS = 60
+MAX_SKIPPED = 10
+"""Steps in a row whose gradient is not finite, before the run gives up."""
+_MAY_CHANGE = ("steps", "validate_every", "precision")
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Path
+    history: list[dict[str, Any]]
+    """For each validation: the step, the seconds so far, and the held-out PSNR by name."""
+
+
+class Training:
+    def __init__(self, spec: TrainSpec, folder: OutputFolder, device: str | torch.device = "auto") -> None:
+        self.spec, self.folder, self.device, self.reader = spec, folder, choose_device(device), Reader()
+        with spec.blame("data"):
+            self.examples = Pictures(spec.data, self.reader, spec.seed)
+        self._build_network()
+        with spec.blame("task"):
+            self.task = self._task()
+        self.optimiser = Optimiser(self.network.to(self.device).parameters())
+        self.step, self.seconds, self.history = 0, 0.0, list[dict[str, Any]]()
+        folder.reserve([WEIGHTS, CHECKPOINT], self.reader.hashes)
+        if (folder.path / CHECKPOINT).exists():
+            self._resume(folder.path / CHECKPOINT)
+
+    def run(
+        self,
+        progress: Callable[[str, float], None] | None = None,
+        validated: Callable[[dict[str, Any]], None] | None = None,
+    ) -> Trained:
+        spec, saved, skipped = self.spec, time.perf_counter(), 0
+        if self.step < spec.steps:
+            self.folder.retire(WEIGHTS)
+        if not self.history:
+            self._validate(validated)
+        while self.step < spec.steps:
+            began = time.perf_counter()
+            # Seeded by the step, so that a resumed run is the unbroken one.
+            random = np.random.default_rng([spec.seed, self.step])
+            clean = self.examples.batch(spec.batch, random).to(self.device)
+            loss = self.task.loss(self.network.denoiser(), clean, random)
+            descended = self.optimiser.step(loss, spec.learning_rate * rate_share(self.step, spec.steps))
+            if (skipped := 0 if descended else skipped + 1) >= min(MAX_SKIPPED, spec.steps):
+                with spec.blame("learning_rate"):
+                    raise InputError(f"the gradient is NaN or infinite at step {self.step}; lower the rate")
+            self.step, self.seconds = self.step + 1, self.seconds + time.perf_counter() - began
+            if progress:
+                progress(f"step {self.step}", self.step / spec.steps)
+            due = self.step % spec.validate_every == 0 or self.step == spec.steps
+            if due:
+                self._validate(validated)
+            if due or time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                self._save_checkpoint()
+                saved = time.perf_counter()
+        precision = getattr(torch, spec.precision)
+        tensors = {name: tensor.to(precision) for name, tensor in self.network.stored().items()}
+        self.folder.write(WEIGHTS, to_bytes(tensors, self._card()))
+        return Trained(self.folder.path / WEIGHTS, self.history)
+
+    def _build_network(self) -> None:
+        spec = self.spec
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(spec.seed)
+            if spec.start is None:
+                self.architecture, self.origin = spec.network or UnetConfig(), None
+                self.network = self.architecture.build()
+                return
+            with spec.blame("start"):
+                file = weights_file(spec.start)
+                tensors, card = self.reader.weights(file), require_card(file)
+                self.architecture, self.network = card.network, restore(file, card, tensors)
+            self.origin = {"file": file.name, "sha256": sha256(file)}
+
+    def _task(self) -> Denoising | Unrolling:
+        task, side = self.spec.task, self.spec.data.patch
+        if not isinstance(task, DenoiseTask):
+            return Unrolling(task, Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader))
+        if isinstance(self.architecture, DncnnNetworkConfig) and "sigma" not in task.model_fields_set:
+            raise InputError("a dncnn is not told the noise level, so say which to train for, as in sigma: 0.04")
+        return Denoising(task)
+
+    @torch.no_grad()
+    def _validate(self, validated: Callable[[dict[str, Any]], None] | None) -> None:
+        denoise, scores = self.network.denoiser(), dict[str, list[float]]()
+        for seed, clean in enumerate(self.examples.validation(self.task.validation_side)):
+            for name, error in self.task.errors(denoise, clean.to(self.device), seed):
+                scores.setdefault(name, []).append(float(-10 * error.clamp_min(1e-20).log10()))
+        psnr = {name: round(fmean(values), 3) for name, values in scores.items()}
+        self.history.append({"step": self.step, "seconds": round(self.seconds, 1), "psnr": psnr})
+        if validated:
+            validated(self.history[-1])
+
+    def _settings(self) -> dict[str, Any]:
+        """The spec, with what its files hold in place of where they lie."""
+        settings = self.spec.resolved()
+        settings["data"]["images"] = self.examples.description
+        settings["start"] = self.origin
+        return _without_folders(settings, self.reader.hashes)
+
+    def _card(self) -> Card:
+        training = {"settings": self._settings(), "step": self.step, "seconds": round(self.seconds, 1)}
+        training |= {"device": self.device.type, "torch": str(torch.__version__), "history": self.history}
+        return Card(network=self.architecture, sigma=self.task.sigma, training=training)
+
+    def _save_checkpoint(self) -> None:
+        tensors = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
+        tensors |= {f"optimiser.{name}": tensor for name, tensor in self.optimiser.state().items()}
+        self.folder.write(CHECKPOINT, to_bytes(tensors, self._card()))
+
+    def _resume(self, file: Path) -> None:
+        tensors, training = Reader().weights(file), require_card(file).training
+        settings = self._settings()
+        changed = [key for key in settings if key not in _MAY_CHANGE and settings[key] != training["settings"].get(key)]
+        if changed:
+            raise InputError(
+                f"{file} is from a run with other {', '.join(changed)}; restore that to go on with it, "
+                "or choose another folder"
+            )
+        if training["step"] > self.spec.steps:
+            raise InputError(f"{file} is already at step {training['step']}; raise steps, or choose another folder")
+        self.network.load_state_dict(_under("network.", tensors))
+        self.optimiser.load(_under("optimiser.", tensors))
+        self.step, self.seconds, self.history = training["step"], training["seconds"], training["history"]
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _without_folders(value: Any, hashes: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_folders(entry, hashes) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(entry, hashes) for entry in value]
+    return f"{Path(value).name} sha256:{hashes[value]}" if isinstance(value, str) and value in hashes else value

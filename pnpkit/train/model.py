@@ -1,0 +1,81 @@
+"""The keys of a training spec."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from ..plugins.networks import NetworkRef, Weights, one_of
+from ..registry import Config, OperatorRef, SolverRef
+from ..spec.model import Located, Sources
+
+
+class TrainingData(Config):
+    """Clean examples. Each channel of a colour image counts as a grey one."""
+
+    images: Sources | None = Field(None, description="A file, folder, glob or list.")
+    simulated: Literal["coils", "kernels"] | None = Field(None, description="In place of images.")
+    held_out: int | None = Field(None, ge=1, description="Images kept for validation. Default: one in 40.")
+    patch: int = Field(72, ge=4, le=1024, description="The side of the random crops.")
+    zoom: float = Field(1, ge=1, le=8, description="A third of the crops are enlarged, by up to this factor.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("images", "simulated")
+        if self.images is None and self.simulated is None:
+            raise ValueError("there is nothing to train on; give images or simulated")
+        return self
+
+
+class DenoiseTask(Config):
+    """Remove white Gaussian noise."""
+
+    type: Literal["denoise"] = "denoise"
+    sigma: tuple[PositiveFloat, PositiveFloat] = Field(
+        (0.002, 0.2), description="The noise level, or its range, for images in [0, 1]."
+    )
+
+    @field_validator("sigma", mode="before", json_schema_input_type=float | tuple[float, float])
+    @classmethod
+    def _one_level(cls, sigma: Any) -> Any:
+        return (sigma, sigma) if isinstance(sigma, int | float) else sigma
+
+
+class UnrollTask(Config):
+    """Remove the artifacts of one operator's iterations: Liu et al. 2021, eqs. 9-14."""
+
+    type: Literal["unroll"] = "unroll"
+    operator: OperatorRef
+    solver: SolverRef = Field("pnpkit:pnp_pgm", validate_default=True, description="Whose step is unrolled.")  # type: ignore[assignment]
+    iterations: int = Field(90, ge=1, le=10_000, description="N.")
+    smoothness: float = Field(10, ge=0, description="beta, the weight of |x - D(x)|^2 at the late iterates.")
+    late: int = Field(3, ge=1, description="How many of the last iterates that concerns.")
+    noise: float = Field(0, ge=0, description="Standard deviation of the noise added to the measurements.")
+    sigma: PositiveFloat = Field(0.04, description="The level that a noise-conditioned network is held at.")
+
+
+class TrainSpec(Located):
+    """What to train, on what, and for how long."""
+
+    version: Literal[1] = Field(1, description="The version of the spec format.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds the first weights, the split, the crops and the noise.")
+    data: TrainingData
+    network: NetworkRef | None = Field(None, description="The architecture. Default: unet.")
+    start: Weights | None = Field(
+        None, description="In place of network: weights to go on from, by file or bundled name."
+    )
+    task: Annotated[DenoiseTask | UnrollTask, one_of(DenoiseTask, UnrollTask)] = DenoiseTask()
+    steps: int = Field(10_000, ge=1, description="Updates of the weights.")
+    batch: int = Field(6, ge=1, le=4096, description="Crops in each.")
+    learning_rate: PositiveFloat = Field(0.01, description="The peak: it rises briefly, holds, and falls to zero.")
+    validate_every: int = Field(500, ge=1, description="Steps between validations.")
+    precision: Literal["float32", "float16"] = Field("float32", description="Of the stored weights.")
+
+    @field_validator("data", mode="before", json_schema_input_type=str | TrainingData)
+    @classmethod
+    def _images_alone(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | TrainingData) else {"images": data}
+
+    @model_validator(mode="after")
+    def _one_network(self) -> Self:
+        self.at_most_one_of("network", "start")
+        return self
