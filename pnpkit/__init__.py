@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api import build, check, denoiser, replay, solve, to_deepinv
+    from .core.blind import BlindOperator
     from .core.bounds import Bounds
     from .core.errors import InputError
     from .core.problem import Problem
-    from .core.protocols import Fidelity, Operator, Prior, Solver
+    from .core.protocols import Fidelity, Operator, Prior, Regulariser, Solver
     from .registry import hookimpl
     from .spec.loading import load
 
 __all__ = [
+    "BlindOperator",
     "Bounds",
     "Fidelity",
     "InputError",
     "Operator",
     "Prior",
     "Problem",
+    "Regulariser",
     "Solver",
     "build",
     "check",
@@ -35,10 +38,11 @@ __all__ = [
 
 _HOMES = {
     "api": ("build", "check", "denoiser", "replay", "solve", "to_deepinv"),
+    "core.blind": ("BlindOperator",),
     "core.bounds": ("Bounds",),
     "core.errors": ("InputError",),
     "core.problem": ("Problem",),
-    "core.protocols": ("Fidelity", "Operator", "Prior", "Solver"),
+    "core.protocols": ("Fidelity", "Operator", "Prior", "Regulariser", "Solver"),
     "registry": ("hookimpl",),
     "spec.loading": ("load",),
 }

@@ -21,8 +21,8 @@ def picture(height=16, width=None, dtype=torch.float32, top=100, left=180):
     return torch.tensor(part / 255, dtype=dtype)[None]
 
 
-def problem_of(data, operator="inpainting", **parts):
-    return pnpkit.build(data=data, operator=operator, **parts).problem
+def problem_of(data, operator="inpainting", prior="tv", **parts):
+    return pnpkit.build(data=data, operator=operator, prior=prior, **parts).problem
 
 
 def prior_of(config, shape=(1, 16, 16), dtype=torch.float64):
@@ -60,6 +60,6 @@ def smooth(x):
     return x / 2 + sum(x.roll(shift, axis) for shift in (1, -1) for axis in (2, 3)) / 8
 
 
-def check_one(check, data=None, operator="inpainting", **parts):
+def check_one(check, data=None, operator="inpainting", prior="tv", **parts):
     data = picture() if data is None else data
-    return pnpkit.check(data=data, operator=operator, checks=[check], **parts).checks[0]
+    return pnpkit.check(data=data, operator=operator, prior=prior, checks=[check], **parts).checks[0]

@@ -1,6 +1,7 @@
 """The `pnpkit` command, and how errors leave it."""
 
 import os
+import re
 import sys
 import tempfile
 import traceback
@@ -11,17 +12,19 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, one_line
-from . import catalogue, extras, run, train, verify
+from . import catalogue, extras, run, sweep, train, verify
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(verify.verify)
 app.command()(verify.replay)
+app.command()(sweep.sweep)
 app.command()(train.train)
 app.command("list")(catalogue.list_components)
 app.command()(catalogue.describe)
 app.command()(catalogue.validate)
 app.command()(catalogue.schema)
+app.command()(extras.demo)
 app.command()(extras.new_plugin)
 app.command()(extras.audit)
 
@@ -57,6 +60,8 @@ def _message(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'the output'}: {error.strerror}; check the path, its permissions and the free space"
+    if isinstance(error, MemoryError) or re.search("(can't allocate|out of) memory", str(error)):
+        return f"the memory ran out ({one_line(error)}); use smaller images, or smaller options"
     frames = traceback.extract_tb(error.__traceback__)
     last = next((frame for frame in reversed(frames) if "torch" not in Path(frame.filename).parts), frames[-1])
     return f"{last.filename}:{last.lineno}: {one_line(error)}\nSet PNPKIT_TRACEBACK=1 to see how it got there."

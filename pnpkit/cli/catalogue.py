@@ -10,7 +10,7 @@ import typer
 from ..core.errors import InputError, suggest
 from ..registry import Registry
 from ..registry.components import KINDS
-from .options import Plugins, Settings, SpecFile, load_spec
+from .options import Plugins, Settings, SpecFile, load_spec, overrides
 from .terminal import print_table
 
 
@@ -61,8 +61,27 @@ def option_rows(config: Any) -> list[tuple[str, str, str]]:
 
 def validate(spec: SpecFile, settings: Settings = None, plugin: Plugins = None) -> None:
     """Check a spec's keys, values and paths, without opening its data."""
-    loaded = load_spec(spec, settings, plugin)
-    print(f"{spec} is valid: operator {loaded.operator.type}, prior {loaded.prior.type}, solver {loaded.solver.type}")
+    from ..spec.document import read_document
+
+    keys = {*read_document(spec).data, *overrides(settings)}
+    if keys & {"network", "start", "task", "steps"}:
+        from ..spec.loading import load_as
+        from ..train.model import TrainSpec
+
+        training = load_as(TrainSpec, spec, overrides(settings), plugin or [])
+        print(f"{spec} is valid: {training.steps} steps of the task {training.task.type}")
+    elif "sweep" in keys:
+        from ..sweep.grid import Grid
+
+        grid = Grid(spec, overrides(settings), plugin or [])
+        for number, values in enumerate(grid):
+            if refusal := grid.cell(values, {}).refusal:
+                raise InputError(f"in cell {number} of the sweep:\n{refusal}")
+        print(f"{spec} is valid: a sweep of {grid.count} cells")
+    else:
+        loaded = load_spec(spec, settings, plugin)
+        priors = " and ".join(prior.type for prior in loaded.priors.values())
+        print(f"{spec} is valid: operator {loaded.operator.type}, prior {priors}, solver {loaded.solver.type}")
 
 
 def schema(plugin: Plugins = None) -> None:

@@ -1,12 +1,25 @@
-"""`pnpkit new-plugin` and `pnpkit audit`."""
+"""`pnpkit demo`, `pnpkit new-plugin` and `pnpkit audit`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from . import run, verify
 from .options import Device, Out
 from .terminal import print_table, progress_bar
+
+
+def demo(out: Out = Path("out/demo"), device: Device = "auto") -> None:
+    """Reconstruct a sample picture with a bundled network, and verify that the iteration converges."""
+    spec = Path(__file__).with_name("demo.yaml")
+    for command in (run.run, verify.verify):
+        try:
+            command(spec, out, device=device)
+        except typer.Exit as stop:
+            if stop.exit_code:
+                raise
+        print()
 
 
 def new_plugin(name: Annotated[str, typer.Argument(help="The package's name, such as my-lab.")]) -> None:

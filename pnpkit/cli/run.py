@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..report import FIGURES
 from .options import Device, Out, Plugins, Settings, SpecFile, load_spec
 from .terminal import print_table, progress_bar
 
@@ -16,7 +17,7 @@ def run(
     settings: Settings = None,
     device: Device = "auto",
     plugin: Plugins = None,
-    figures: Annotated[int, typer.Option(min=0, help="How many inputs get a figure.")] = 16,
+    figures: Annotated[int, typer.Option(min=0, help="How many inputs get a figure.")] = FIGURES,
 ) -> None:
     """Reconstruct every input. Exits with 1 if any diverged."""
     loaded = load_spec(spec, settings, plugin)

@@ -28,4 +28,4 @@ def train(
         print(f"going on from step {training.step}")
     with progress_bar() as progress:
         trained = training.run(progress, validated)
-    print(f"wrote {trained.weights}; a spec names it as prior: {{type: learned, weights: FILE}}")
+    print(f"wrote {trained.weights}; a spec can name that file as its prior")

@@ -24,14 +24,16 @@ class Conditions:
     coverage: float
     """The mean eigenvalue of A'A / lambda: 1 for denoising, and the sampling ratio for orthonormal rows."""
     gain: float | None
-    """The weight that the solver gives the data, which is its step times lambda, or None where the solver leaves its step to the prior."""
+    """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the prior."""
+    start: Tensor | None = None
+    """For a block of the operator: its first estimate."""
 
 
 def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Conditions:
     """`noise` is estimated if it is None."""
     operator, y = fidelity.operator, fidelity.y
     like = operator.A_adjoint(y)
-    lam = fidelity.smoothness("x") if fidelity.least_squares else largest_eigenvalue(operator, like)
+    lam = fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(operator, like)
     noise = estimate_noise(operator, y) if noise is None else noise
     # Signs in place of normal draws give the trace of a diagonal A'A exactly.
     white = noise_like(like, seed=0).sgn()
@@ -49,6 +51,13 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     # A blank image has no scale of its own, and any strength leaves it as it is.
     least = 1e-4 * float(like.abs().max()) / lam or 1.0
     return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
+
+
+def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Conditions:
+    """The conditions of a further block, in its own units."""
+    noise = of_image.noise * math.sqrt(fidelity.smoothness("x") / fidelity.smoothness(block))
+    start = fidelity.start()[block]
+    return Conditions(noise, float(norm(start)) / math.sqrt(start.numel()) or 1.0, 1.0, of_image.gain or 1.0, start)
 
 
 def smooth_start(fidelity: Fidelity, conditions: Conditions) -> Tensor:

@@ -74,6 +74,8 @@ class Setup:
     solver: Solver
     start: Blocks
     truth: Tensor | None
+    operator_truth: Blocks | None = None
+    """The further blocks that a blind problem was simulated with."""
 
 
 def apply_prior(prior: Prior, z: Tensor) -> Tensor:

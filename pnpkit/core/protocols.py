@@ -58,7 +58,33 @@ class Operator(ABC):
         """Measurements from a file, as `A` would give them."""
         return self.measured(y)
 
+    def image(self, x: Tensor) -> Tensor:
+        """The part of the block "x" that is the result, as a view."""
+        return x
+
     def structure(self) -> Spectrum | None:
+        return None
+
+
+class Regulariser(ABC):
+    """A function whose proximal map is a prior: gamma h, in the notation of Gan et al. 2023."""
+
+    @property
+    @abstractmethod
+    def smoothness(self) -> float:
+        """The Lipschitz constant of the gradient, which is gamma M."""
+
+    @abstractmethod
+    def value(self, x: Tensor) -> Tensor:
+        """One number per image."""
+
+    def gradient(self, x: Tensor) -> Tensor:
+        with torch.enable_grad():
+            point = x.detach().requires_grad_()
+            return torch.autograd.grad(self.value(point).sum(), point)[0]
+
+    def relaxed(self, weight: float) -> Regulariser | None:
+        """That of (1 - weight) I + weight D, where it is known."""
         return None
 
 
@@ -66,10 +92,14 @@ class Prior(ABC):
     """A denoiser D: a fixed map from images to images of the same shape."""
 
     bounds: Bounds = Bounds()
+    regulariser: Regulariser | None = None
+    """What D is the proximal map of, for an MMSE denoiser or any other that has a smooth one."""
     local: bool = False
     """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
     per_image: bool = False
     """Whether each output depends on its own input alone, so that images may share a batch."""
+    takes_complex: bool = False
+    """Whether it is given complex images whole, and not as their real and imaginary parts."""
     warm_up: Sequence[Prior] = ()
     """The priors of a run's first iterations, one for each."""
     iterations: int | None = None
@@ -92,6 +122,8 @@ class Fidelity(ABC):
 
     least_squares: bool = False
     """Whether g(x) = |y - Ax|^2 / 2, which most of the theory assumes."""
+    gaussian: bool = False
+    """Whether g is a sum of squares that is quadratic in "x", as it is for blind problems too."""
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         self.operator, self.y = operator, y
@@ -111,6 +143,10 @@ class Fidelity(ABC):
         with torch.enable_grad():
             point = blocks[block].detach().requires_grad_()
             return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]
+
+    def smoothness_at(self, blocks: Blocks, block: str) -> float:
+        """That constant with the other blocks where they are."""
+        return self.smoothness(block)
 
     def curvature(self, block: str) -> float:
         """A typical curvature, which sets the step of solvers that need no bound on it."""
@@ -138,6 +174,10 @@ class Solver(ABC):
 
     iterates: Literal["T", "G"] | None = None
     """The map that `step` claims to apply: x <- T(x), or x <- x - step G(x)."""
+    momentum: bool = False
+    """Whether Nesterov's momentum suits the step, as it does T and G."""
+    varies: bool = False
+    """Whether `at` changes the step from one iteration to the next, which rules out mixing earlier ones."""
 
     def __init__(self, step: float | Literal["auto"] | None = "auto") -> None:
         """With a step of None, a prior that has a `gain` decides it."""
@@ -163,6 +203,10 @@ class Solver(ABC):
     def tau(self, problem: Problem) -> float:
         """The weight of the prior in G. Solvers that iterate G override this."""
         return problem.smoothness()
+
+    def at(self, iteration: int) -> Self:
+        """The solver that takes this iteration's step."""
+        return self
 
     def init(self, problem: Problem, start: Blocks) -> State:
         return dict(start)

@@ -3,12 +3,13 @@
 import importlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from ..core import formats
 from ..core.errors import InputError, suggest, times
+from ..core.limits import require_entries
 from .pictures import read_picture
 
 Cells = list[np.ndarray]
@@ -52,7 +53,24 @@ def _choose(file: Path, names: Iterable[str], key: str | None) -> str:
 
 def _npz(file: Path, key: str | None) -> np.ndarray:
     with np.load(file) as archive:
-        return archive[_choose(file, archive.files, key)]
+        name = _choose(file, archive.files, key)
+        with archive.zip.open(f"{name}.npy") as stream:
+            _require_plain_header(stream, file)
+        return archive[name]
+
+
+def _npy(file: Path) -> np.ndarray:
+    with file.open("rb") as stream:
+        _require_plain_header(stream, file)
+    return np.load(file)
+
+
+def _require_plain_header(stream: IO[bytes], file: Path) -> None:
+    is_first = np.lib.format.read_magic(stream) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise InputError(f"{file} holds pickled objects, which pnpkit does not run; save a plain array of numbers")
+    require_entries(shape, file)
 
 
 def _mat(file: Path, key: str | None) -> np.ndarray | Cells:
@@ -60,7 +78,9 @@ def _mat(file: Path, key: str | None) -> np.ndarray | Cells:
 
     if scipy.io.matlab.matfile_version(file)[0] == 2:
         return _hdf5(file, key, matlab=True)
-    name = _choose(file, [name for name, _, kind in scipy.io.whosmat(file) if kind != "char"], key)
+    shapes = {name: shape for name, shape, kind in scipy.io.whosmat(file) if kind != "char"}
+    name = _choose(file, shapes, key)
+    require_entries(shapes[name], file)
     value = scipy.io.loadmat(file, variable_names=[name])[name]
     if hasattr(value, "toarray"):
         return value.toarray()
@@ -71,6 +91,7 @@ def _hdf5(file: Path, key: str | None, matlab: bool = False) -> np.ndarray | Cel
     import h5py
 
     def numbers(dataset: Any) -> np.ndarray:
+        require_entries(dataset.shape, file)
         value = np.asarray(dataset)
         if value.dtype.names == ("real", "imag"):
             value = value["real"] + 1j * value["imag"]
@@ -92,10 +113,11 @@ def _hdf5(file: Path, key: str | None, matlab: bool = False) -> np.ndarray | Cel
 
 def _bart(file: Path) -> np.ndarray:
     """([slice,] [coil,] height, width), from BART's three spatial dimensions, then coils, then the rest."""
-    header, data = (file.with_suffix(s.upper() if file.suffix.isupper() else s) for s in (".hdr", ".cfl"))
+    header, data = formats.bart_pair(file)
     lines = header.read_text(encoding="utf-8-sig").splitlines()
     sizes = [int(word) for word in next(line for line in lines if line.strip() and line[0] != "#").split()]
     sizes += [1] * (4 - len(sizes))
+    require_entries(sizes[:4] + [size for size in sizes[4:] if size != 1], file)
     if data.stat().st_size != 8 * np.prod(sizes):
         raise InputError(
             f"{data} does not hold the {times(sizes[:4])} numbers that {header.name} states; copy both again"
@@ -119,7 +141,9 @@ def _optional(name: str, file: Path) -> Any:
 
 
 def _nifti(file: Path) -> np.ndarray:
-    voxels = np.asanyarray(_optional("nibabel", file).load(file).dataobj)
+    volume = _optional("nibabel", file).load(file)
+    require_entries(volume.shape, file)
+    voxels = np.asanyarray(volume.dataobj)
     if any(size > 1 for size in voxels.shape[3:]):
         raise InputError(f"{file} is a series of volumes ({times(voxels.shape)}); save one volume as a file")
     slices = voxels.reshape(*voxels.shape[:2], 1, -1).transpose(3, 2, 0, 1)
@@ -129,13 +153,14 @@ def _nifti(file: Path) -> np.ndarray:
 def _dicom(file: Path) -> np.ndarray:
     pydicom = _optional("pydicom", file)
     dataset = pydicom.dcmread(file)
+    require_entries((dataset.get("NumberOfFrames") or 1, dataset.Rows, dataset.Columns), file)
     pixels = pydicom.pixels.apply_modality_lut(dataset.pixel_array, dataset).astype(np.float32)
     return pixels.reshape(-1, dataset.Rows, dataset.Columns, dataset.SamplesPerPixel).transpose(0, 3, 1, 2)
 
 
 _CONTAINERS: dict[str, Any] = {".npz": _npz, ".mat": _mat, ".h5": _hdf5, ".hdf5": _hdf5}
 _SINGLE: dict[str, Any] = {
-    ".npy": np.load,
+    ".npy": _npy,
     ".cfl": _bart,
     ".hdr": _bart,
     ".nii": _nifti,

@@ -1,10 +1,8 @@
 """An output folder that writes atomically and replaces only what pnpkit itself wrote there."""
 
-import hashlib
 import io
 import json
 import math
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from .reader import sha256
+from .atomic import sha256, write_atomically
 
 LEDGER = ".pnpkit-outputs"
 """One line for each file ever written: its hash and its name."""
@@ -25,7 +23,7 @@ class OutputFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; give a folder for the output")
         ledger = self.path / LEDGER
-        lines = ledger.read_text(encoding="utf-8").splitlines() if ledger.exists() else []
+        lines = ledger.read_text("utf-8", "surrogateescape").split("\n") if ledger.exists() else []
         self._written = {tuple(line.split(" ", 1)) for line in lines}
         self._inputs: set[Path] = set()
 
@@ -40,27 +38,30 @@ class OutputFolder:
         """Move earlier results aside, so that they neither look current nor get lost."""
         for name in sorted({entry[-1] for entry in self._written if entry[-1].startswith(prefixes)}):
             if self._is_ours(name) and (self.path / name).resolve() not in self._inputs:
-                self.write(f"{PREVIOUS}/{name}", (self.path / name).read_bytes())
-                (self.path / name).unlink()
+                self._check(aside := f"{PREVIOUS}/{name}")
+                (self.path / aside).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).replace(self.path / aside)
 
-    def write(self, name: str, data: bytes | str) -> None:
+    def back_up(self, names: Iterable[str]) -> None:
+        """Copy those of these files that we wrote to where `retire` puts theirs."""
+        for name in filter(self._is_ours, names):
+            self.write(f"{PREVIOUS}/{name}", (self.path / name).read_bytes())
+
+    def write(self, name: str, data: str | bytes | Iterable[bytes]) -> None:
         self._check(name)
-        data = data.encode() if isinstance(data, str) else data
-        file, digest = self.path / name, hashlib.sha256(data).hexdigest()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if (digest, name) not in self._written:
-            with (self.path / LEDGER).open("a", encoding="utf-8") as ledger:
-                ledger.write(f"{digest} {name}\n")
-            self._written.add((digest, name))
-        temporary = file.with_name(f".pnpkit-{os.getpid()}.tmp")
-        try:
-            temporary.write_bytes(data)
-            temporary.replace(file)
-        finally:
-            temporary.unlink(missing_ok=True)
+
+        def record(digest: str) -> None:
+            if (digest, name) not in self._written and not name.startswith(f"{PREVIOUS}/"):
+                with (self.path / LEDGER).open("a", encoding="utf-8", errors="surrogateescape") as ledger:
+                    ledger.write(f"\n{digest} {name}")  # on a line of its own, even if the last was cut short
+                self._written.add((digest, name))
+
+        write_atomically(
+            self.path / name, data.encode(errors="backslashreplace") if isinstance(data, str) else data, record
+        )
 
     def write_json(self, name: str, document: Any) -> None:
-        self.write(name, json.dumps(finite(document), indent=2, allow_nan=False) + "\n")
+        self.write(name, json_text(document))
 
     def write_array(self, name: str, array: np.ndarray) -> None:
         buffer = io.BytesIO()
@@ -70,7 +71,7 @@ class OutputFolder:
     def _is_ours(self, name: str) -> bool:
         file = self.path / name
         inside = file.resolve().is_relative_to(self.path.resolve())
-        return inside and file.is_file() and (sha256(file), name) in self._written
+        return inside and file.is_file() and (sha256(file), name.removeprefix(f"{PREVIOUS}/")) in self._written
 
     def _check(self, name: str) -> None:
         file = self.path / name
@@ -78,6 +79,10 @@ class OutputFolder:
             raise InputError(f"{file} is an input, and an output would replace it; choose another folder")
         if file.exists() and not self._is_ours(name):
             raise InputError(f"{file} exists, and pnpkit did not write it; move it, or choose another folder")
+
+
+def json_text(document: Any) -> str:
+    return json.dumps(finite(document), indent=2, allow_nan=False) + "\n"
 
 
 def finite(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Picture files, as arrays in [0, 1]: (height, width) if grey, else (3, height, width)."""
 
 import io
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image, ImageOps
 
 from ..core import formats
 from ..core.errors import InputError
+from ..core.limits import MAX_PIXELS, require_pixels
 
 _PNG_DEPTH_BYTE = 24
 
@@ -29,13 +31,24 @@ def _deep_tiff(file: Path) -> np.ndarray | None:
         if (pages := sum(not page.is_reduced for page in tiff.pages)) > 1:
             raise InputError(f"{file} holds {pages} pages; save each as a file, or the stack as .npy")
         page = tiff.pages[0]
+        require_pixels((page.imagelength, page.imagewidth), file)
         if page.bitspersample <= (32 if page.samplesperpixel == 1 else 8):
             return None
         return np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
 
 
+def _opened(file: Path) -> Image.Image:
+    """Pillow has a limit of its own, at about twice ours, and warns from half of that."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(file)
+    except Image.DecompressionBombError:
+        raise InputError(f"{file} is over the limit of {MAX_PIXELS:,} pixels; crop it, or work in tiles") from None
+
+
 def _with_pillow(file: Path) -> np.ndarray:
-    with Image.open(file) as picture:
+    with _opened(file) as picture:
+        require_pixels(picture.size[::-1], file)
         several_bands = picture.format == "PNG" and len(picture.getbands()) > 1
         if several_bands and (data := file.read_bytes())[_PNG_DEPTH_BYTE] == 16:  # Pillow would cut it to 8 bits
             import png

@@ -1,6 +1,5 @@
 """Every input goes through a `Reader`, which validates it, reads it once and records its hash."""
 
-import hashlib
 import pickle
 import time
 from collections.abc import Iterator, Mapping
@@ -16,11 +15,7 @@ from ..core import formats
 from ..core.errors import InputError, one_line
 from ..registry import ArraySource
 from .arrays import pick, read_array
-
-
-def sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+from .atomic import sha256
 
 
 class Reader:
@@ -42,8 +37,6 @@ class Reader:
             return self._arrays[key]
         with self._reading(source.file):
             array = _checked(read_array(source.file, source.key, source.index), source)
-            if formats.extension(source.file) == ".hdr" and source.file.with_suffix(".cfl").exists():
-                self.record(source.file.with_suffix(".cfl"))
         if keep:
             self._arrays[key] = array
         return array
@@ -55,7 +48,7 @@ class Reader:
         return self._weights[file]
 
     def record(self, file: Path) -> None:
-        self.hashes[str(file)] = sha256(file)
+        self.hashes |= {str(part): sha256(part) for part in formats.companions(file)}
 
     @contextmanager
     def _reading(self, file: Path) -> Iterator[None]:

@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from ..core.problem import apply_prior
 from ..core.protocols import Operator, Prior
 from ..core.structure import Spectrum, spectrum_of
-from .priors.wrappers import Wrapper
+from .priors.wrappers import Transported, Wrapper
 
 
 def _parts(x: Tensor) -> Tensor:
@@ -27,6 +27,7 @@ class ComplexPrior(Wrapper):
 
     def __init__(self, inner: Prior) -> None:
         super().__init__(inner, residual_factor=math.sqrt(2))
+        self.regulariser = inner.regulariser and Transported(inner.regulariser, _parts, _joined)
 
     def denoise(self, x: Tensor) -> Tensor:
         return _joined(apply_prior(self.inner, _parts(x)))

@@ -20,6 +20,10 @@ class _Live(Config):
 class LiveOperator(_Live, OperatorConfig):
     type: Literal["python"] = "python"
 
+    @property
+    def is_blind(self) -> bool:
+        return hasattr(self.object, "guess")
+
     def build(self, ctx: BuildContext) -> Any:
         return self.object
 

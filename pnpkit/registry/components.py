@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
@@ -92,6 +92,12 @@ class OperatorConfig(ComponentConfig):
     kind = "operator"
     slice_dims: ClassVar[int | None] = None
     """Set by an operator that calibrates itself on each slice of measurements: the dimensions of one."""
+    default_priors: ClassVar[Mapping[str, str]] = {}
+    """For a blind model: its further blocks, and the prior of each."""
+
+    @property
+    def is_blind(self) -> bool:
+        return bool(self.default_priors)
 
     @abstractmethod
     def build(self, ctx: BuildContext) -> Operator | Any:
@@ -106,6 +112,8 @@ class PriorConfig(ComponentConfig):
     kind = "prior"
     strength: ClassVar[str | None] = None
     """The option that a schedule varies."""
+    for_images: ClassVar[bool] = True
+    """False for a prior that is meant for a block of the operator."""
 
     @property
     def default_solver(self) -> str | None:

@@ -1,6 +1,7 @@
 """Field types that turn `NAME` or `{type: NAME, ...}` into the registered config."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, WithJsonSchema
@@ -25,6 +26,8 @@ def _resolver(kind: str) -> BeforeValidator:
         context = info.context or {}
         if isinstance(value, ComponentConfig):
             return value
+        if kind == "prior" and isinstance(value, str | Path) and str(value).lower().endswith(".safetensors"):
+            value = {"type": "learned", "weights": value}
         if not isinstance(value, str | Mapping):
             adopted = context["adopt"](kind, value) if "adopt" in context else None
             if adopted is None:

@@ -1,6 +1,7 @@
 """The figure of one reconstruction: truth, start, result, error and convergence."""
 
 import io
+import math
 import warnings
 
 import numpy as np
@@ -13,10 +14,18 @@ from ..spec.reconstruction import Reconstruction
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
-    limits = (0.0, item.scale) if item.truth is None else value_range(item.truth.numpy())
+    limits = (0.0, item.scale) if item.truth is None else value_range(item.truth.cpu().numpy())
     if item.truth is None and item.scale != 1 and item.image is not None:
         limits = (0.0, float(item.image.abs().max()))
     return displayable(image.cpu().numpy(), limits)
+
+
+def _mosaic(block: Tensor) -> np.ndarray:
+    """The magnitude of each channel, side by side. Of a volume, the middle slice."""
+    planes = (block[:, block.shape[1] // 2] if block.ndim == 4 else block).abs().cpu().numpy()
+    across = math.ceil(math.sqrt(len(planes)))
+    planes = np.pad(planes, ((0, -len(planes) % across), (0, 0), (0, 0)))
+    return np.block([list(row) for row in planes.reshape(-1, across, *planes.shape[1:])]) / (planes.max() or 1)
 
 
 def reconstruction_figure(item: Reconstruction) -> bytes:
@@ -32,6 +41,9 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
     if item.truth is not None and item.image is not None:
         error = np.abs(pictures[2][1] - pictures[0][1])
         pictures.append((f"|error|, white = {error.max():.2g}", error / (error.max() or 1)))
+    for name, estimate in item.blocks.items():
+        known = [(f"true {name}", item.true_blocks[name])] if name in item.true_blocks else []
+        pictures += [(title, _mosaic(block)) for title, block in (*known, (f"estimated {name}", estimate))]
     panels = len(pictures) + 1
     figure = Figure(figsize=(3 * panels + 0.6, 3.6), dpi=100)
     figure.suptitle(item.name, parse_math=False)

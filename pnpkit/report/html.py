@@ -16,7 +16,7 @@ from ..verify.verdicts import digits
 from . import charts
 
 
-def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pnpkit.report"),
         autoescape=True,
@@ -25,6 +25,10 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["digits"] = digits
+    return environment.get_template(name)
+
+
+def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
     searched = [
         check.constants["mu"].upper
         for check in report.checks
@@ -41,10 +45,10 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
         for index, check in enumerate(report.checks)
     ]
     provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
-    return environment.get_template("report.html.jinja").render(report=report, sections=sections, provenance=provenance)
+    return template("report.html.jinja").render(report=report, sections=sections, provenance=provenance)
 
 
-def _embedded(png: bytes) -> str:
+def embedded(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
@@ -83,7 +87,7 @@ def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, st
         )
     if "curves" in check.details:
         found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
-    return [(title, _embedded(chart)) for title, chart in found]
+    return [(title, embedded(chart)) for title, chart in found]
 
 
 def _pictures(check: CheckResult) -> list[dict[str, Any]]:
@@ -100,5 +104,5 @@ def _pictures(check: CheckResult) -> list[dict[str, Any]]:
             low, high = float(values.min()), float(values.max())
             stride = -(-max(array.shape) // 512)
             picture = png_bytes(displayable(values[:, ::stride, ::stride], (low, high)))
-            pictures.append({"name": name, "source": _embedded(picture), "low": low, "high": high})
+            pictures.append({"name": name, "source": embedded(picture), "low": low, "high": high})
     return pictures

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from ..registry import AutoOrPositive, BuildContext, SolverConfig, hookimpl
 
@@ -67,6 +67,29 @@ class PnpHqsConfig(SplittingConfig):
         return PnpHqs(self.step)
 
 
+def _step_or_steps(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValidationError:
+        raise ValueError(f'expected "auto", a number above 0, or one of those for each block, not {value!r}') from None
+
+
+class BcPnpConfig(SolverConfig):
+    """Block-coordinate PnP: x_i <- D_i(x_i - step grad_i g(x)) for each block, such as the image and the kernel."""
+
+    type: Literal["bc_pnp"] = "bc_pnp"
+    step: Annotated[AutoOrPositive | dict[str, AutoOrPositive], WrapValidator(_step_or_steps)] = Field(  # type: ignore[assignment]
+        "auto", description="One step, or one for each block by name. auto is 1 / L, for the block's present L."
+    )
+    order: Literal["sequential", "random"] = Field("sequential", description="random draws from the spec's seed.")
+    hold: list[str] = Field([], description="Blocks that stay at their start.")
+
+    def build(self, ctx: BuildContext) -> Solver:
+        from .bc_pnp import BcPnp
+
+        return BcPnp(self.step, self.order == "random", self.hold, ctx.seed)
+
+
 @hookimpl
 def pnpkit_components() -> list[type[SolverConfig]]:
-    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig]
+    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig, BcPnpConfig]

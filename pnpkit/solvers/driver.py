@@ -1,5 +1,6 @@
 """The one loop: stopping per image, history, progress and non-finite values."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -64,10 +65,12 @@ def iterate(
     resolution = torch.finfo(point.dtype).eps / 4 if damping < 1 else 0.0
     # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
     # runs away from, and a hard threshold has a fixed point for nearly every support.
-    risky = unsafe or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
+    risky = unsafe or solver.varies or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
     acceleration = "none" if acceleration == "auto" and risky else acceleration
     stages = _warm_up(problem, max_iter)
-    method: Plain = Nesterov(point, WARM_MOMENTUM) if solver.iterates and acceleration != "none" else Plain()
+    method: Plain = (
+        Nesterov(point, WARM_MOMENTUM) if (solver.iterates or solver.momentum) and acceleration != "none" else Plain()
+    )
     batch = _Batch(point)
     solutions: dict[int, Solution] = {}
     calls_after = []
@@ -76,10 +79,13 @@ def iterate(
             method = accelerator(acceleration, point)
             batch.settle(method.keeps_best)
         current = replace(problem, priors=stages[k]) if k < len(stages) else problem
-        image = _pack(solver.step(current, _unpack(point, layout)), layout)
+        image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
         update = norm(image - point)
-        residual = torch.where(update == 0, 0.0, update / norm(point)).clamp_min(resolution) / damping
+        # Each block against its own size, or a small one could stop the run while it still moves.
+        parts = zip(*(rows.split(_sizes(layout), dim=1) for rows in (point, image)), strict=True)
+        shares = [_share(norm(b - a), a) for a, b in parts] if len(problem.priors) > 1 else [_share(update, point)]
+        residual = functools.reduce(torch.maximum, shares).clamp_min(resolution) / damping
         kept, following = method.advance(point, image, update)
         batch.record(k, point, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following
@@ -168,8 +174,15 @@ def _pack(state: State, layout: State) -> Tensor:
     return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1)
 
 
+def _share(update: Tensor, point: Tensor) -> Tensor:
+    return torch.where(update == 0, 0.0, update / norm(point))
+
+
+def _sizes(layout: State) -> list[int]:
+    return [entry[0].numel() * (1 + entry.is_complex()) for entry in layout.values()]
+
+
 def _unpack(rows: Tensor, layout: State) -> State:
-    sizes = [entry[0].numel() * (1 + entry.is_complex()) for entry in layout.values()]
     # Copies, since a plugin's step may write into its state.
-    parts = zip(layout.items(), rows.clone().split(sizes, dim=1), strict=True)
+    parts = zip(layout.items(), rows.clone().split(_sizes(layout), dim=1), strict=True)
     return {name: unflat(part, like) for (name, like), part in parts}

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from ..core.conditions import Conditions
 from ..core.errors import InputError
+from ..core.limits import require_memory
 from ..core.protocols import Operator, Prior
 from ..core.tensors import Shape
 from ..io.reader import Reader
@@ -60,13 +61,27 @@ class Context:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
             prior = as_prior(config.build(real), real)
-        return ComplexPrior(prior) if self.complex_images else prior
+        return ComplexPrior(prior) if self.complex_images and not prior.takes_complex else prior
 
     def operator(self, config: OperatorConfig) -> Operator:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), _BoundedAllocations():
             torch.default_generator.manual_seed(self.seed)
             operator = as_operator(config.build(self), self)
         return ComplexOperator(operator) if self.complex_images and not operator.complex_images else operator
+
+
+class _BoundedAllocations(torch.overrides.TorchFunctionMode):
+    """Refuses a tensor too large for this machine, in anyone's code. Left to try, the system may kill the process."""
+
+    FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.full, torch.eye, torch.rand, torch.randn, torch.randint)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in self.FACTORIES and "out" not in kwargs:
+            options = {key: value for key, value in kwargs.items() if key not in ("generator", "pin_memory")}
+            plan = func(*args, **{**options, "device": "meta"})
+            require_memory(plan.shape, plan.element_size(), "the operator")
+        return func(*args, **kwargs)
 
 
 def choose_device(name: str | torch.device) -> torch.device:

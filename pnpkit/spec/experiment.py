@@ -1,9 +1,10 @@
 """A spec brought to life: its inputs, grouped by the operator they share, and their problems."""
 
+import functools
 import hashlib
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import metadata
@@ -13,18 +14,29 @@ import torch
 from torch import Tensor
 
 from ..core import formats
-from ..core.conditions import Conditions, measure, smooth_start
+from ..core.blind import BlindOperator
 from ..core.errors import InputError, one_line, times
-from ..core.problem import Problem, Setup
-from ..core.protocols import Fidelity, Operator, Prior, Solver
-from ..core.tensors import Shape, cast, noise_like
+from ..core.problem import Setup
+from ..core.protocols import Fidelity, Operator
+from ..core.tensors import cast, noise_like
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
+from ..registry import Registry
+from .assembly import Assembly
 from .context import Context, choose_device
 from .inputs import Input, as_slices, read_inputs
 from .model import Spec
 
 _LIBRARIES = ("pnpkit", "torch", "numpy", "hypothesis", "deepinv")
+
+
+@functools.cache
+def _libraries() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def versions(registry: Registry) -> dict[str, str]:
+    return _libraries() | {entry.source: entry.version for entry in registry.entries if entry.version}
 
 
 @dataclass(frozen=True)
@@ -57,10 +69,7 @@ class Experiment:
         self.inputs = read_inputs(spec, self.reader)
         for file in spec.registry.files:
             self.reader.record(file)
-        self._priors: dict[tuple[Shape, torch.dtype, bool], Prior] = {}
-        self.fits_each_image = False
-        """Whether the prior has asked for the conditions of an image."""
-        self._measured: dict[tuple[str, int], Conditions] = {}
+        self._assembly = Assembly(spec)
         self._scales: dict[str, float] = {}
         self._groups: dict[object, Group] = {}
         for entry in self.inputs:
@@ -70,7 +79,7 @@ class Experiment:
     def setup(self, group: Group, slices: list[Slice], dtype: torch.dtype | None = None) -> Setup:
         """The problem of these slices, in the units that the prior sees.
 
-        It holds only the first of them if the prior is fitted to each image.
+        It holds only the first of them if the prior or the operator is fitted to each image.
         """
         with self._billed(group):
             return self._setup(group, slices, dtype or group.context.dtype)
@@ -81,70 +90,48 @@ class Experiment:
         yield
         group.unbilled = before + time.perf_counter() - self.reader.seconds - began
 
-    def _data(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> tuple[Context, Fidelity, Tensor | None]:
-        spec = self.spec
-        operator = self.operator(group, dtype)
-        context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
-        scales = [self.scale(part.input) for part in slices]
+    def _data(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        """The measurements and the truth."""
+        operator, scales = self.operator(group, dtype), [self.scale(part.input) for part in slices]
         data = torch.stack([cast(part.data, torch.float64) / s for part, s in zip(slices, scales, strict=True)])
-        data, truth = cast(data, dtype, self.device), None
-        with torch.no_grad():
-            if spec.data.measurements:
-                y = self._prepared(operator, data)
-            else:
-                truth = data.to(dtype.to_complex()) if operator.complex_images else data
-                y = torch.cat([self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)])
-            if dtype not in group.fidelities:
-                with spec.blame("operator" if spec.fidelity.type == "least_squares" else "fidelity"):
-                    group.fidelities[dtype] = spec.fidelity.build(context, operator, y)
-        return context, group.fidelities[dtype].with_data(y), truth
+        data = cast(data, dtype, self.device)
+        if self.spec.data.measurements:
+            return self._prepared(operator, data), None
+        truth = data.to(dtype.to_complex()) if operator.complex_images else data
+        return torch.cat([self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)]), truth
 
+    def _fidelity(self, group: Group, context: Context, y: Tensor, image: object) -> Fidelity:
+        operator = self.operator(group, context.dtype)
+        if isinstance(operator, BlindOperator):
+            return self._assembly.fidelity(context, operator, y, image)
+        if context.dtype not in group.fidelities:
+            group.fidelities[context.dtype] = self._assembly.fidelity(context, operator, y, image)
+        return group.fidelities[context.dtype].with_data(y)
+
+    @torch.no_grad()
     def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
-        spec = self.spec
-        context, fidelity, truth = self._data(group, slices[:1] if self.fits_each_image else slices, dtype)
-        with torch.no_grad():
-            with spec.blame("solver"):
-                solver = spec.solver.build(context)
-            prior = self._prior(
-                context, lambda: self._conditions(slices[0], fidelity.with_data(fidelity.y[:1]), solver)
-            )
-            problem = Problem(fidelity, {"x": prior})
-            if self.fits_each_image:
-                slices, problem, truth = slices[:1], problem.select(slice(1)), None if truth is None else truth[:1]
-            start = dict(problem.fidelity.start())
-            if self.fits_each_image and fidelity.least_squares:
-                start["x"] = smooth_start(problem.fidelity, self._measured[slices[0].input.name, slices[0].index])
-        if start["x"].shape[1:] != context.shape:
+        spec, operator, image = self.spec, self.operator(group, dtype), (slices[0].input.name, slices[0].index)
+        context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
+        y, truth = self._data(group, slices[:1] if self._assembly.one_at_a_time else slices, dtype)
+        fidelity = self._fidelity(group, context, y, image)
+        problem, solver, start = self._assembly.problem(context, fidelity, image, self.scale(slices[0].input))
+        count, shape = len(problem.y), operator.image(start["x"]).shape[1:]
+        if shape != context.shape:
             with spec.blame("operator"):
-                raise InputError(f"A_adjoint gives {times(start['x'].shape[1:])} for {times(context.shape)} images")
+                raise InputError(f"A_adjoint gives {times(shape)} for {times(context.shape)} images")
         if spec.solver.init is not None:
-            start["x"] = torch.stack([self._initial(part, start["x"]) for part in slices])
-        return Setup(problem, solver, start, truth)
+            start = {**start, "x": start["x"].clone()}
+            operator.image(start["x"]).copy_(
+                torch.stack([self._initial(p, operator.image(start["x"])) for p in slices[:count]])
+            )
+        hidden = operator.truth if isinstance(operator, BlindOperator) and truth is not None else None
+        return Setup(problem, solver, start, None if truth is None else truth[:count], hidden)
 
     def operator(self, group: Group, dtype: torch.dtype) -> Operator:
         if dtype not in group.operators:
             with self.spec.blame("operator"), self._billed(group):
                 group.operators[dtype] = replace(group.context, dtype=dtype).operator(self.spec.operator)
         return group.operators[dtype]
-
-    def _prior(self, context: Context, conditions: Callable[[], Conditions]) -> Prior:
-        key = (context.shape, context.dtype, context.complex_images)
-        if self.fits_each_image or key not in self._priors:
-            with self.spec.blame("prior"):
-                self._priors[key] = replace(context, measure=conditions).prior(self.spec.prior)
-        return self._priors[key]
-
-    def _conditions(self, part: Slice, fidelity: Fidelity, solver: Solver) -> Conditions:
-        """Measured once, so that the prior is the same map in every precision."""
-        self.fits_each_image, spec, scale = True, self.spec, self.scale(part.input)
-        if (key := (part.input.name, part.index)) not in self._measured:
-            noise, problem = spec.data.noise, Problem(fidelity, {})
-            if noise is None and not spec.data.measurements:
-                noise = 0.0
-            noise = noise / scale if noise is not None and fidelity.least_squares else None
-            gain = None if spec.solver.leaves_step_to_prior else solver.gain(problem)
-            self._measured[key] = measure(fidelity, noise, gain)
-        return self._measured[key]
 
     def scale(self, entry: Input) -> float:
         """The value, in the user's units, that the prior sees as 1."""
@@ -155,11 +142,10 @@ class Experiment:
 
     def provenance(self) -> dict[str, Any]:
         """What it takes to repeat this experiment."""
-        versions = {entry.source: entry.version for entry in self.spec.registry.entries if entry.version}
         return {
             "spec": self.spec.resolved(),
             "seed": self.spec.seed,
-            "versions": {"python": platform.python_version()} | {n: metadata.version(n) for n in _LIBRARIES} | versions,
+            "versions": versions(self.spec.registry),
             "device": str(self.device),
             "inputs": dict(self.reader.hashes),
         }
@@ -228,8 +214,14 @@ class Experiment:
         self._scales[entry.name] = largest
         for group in self.groups:
             for part in (part for part in group.slices if part.input is entry):
-                with self._billed(group):
-                    peaks.append(float(self._data(group, [part], group.context.dtype)[1].start()["x"].abs().max()))
+                with self._billed(group), torch.no_grad():
+                    operator, (y, _) = self.operator(group, entry.dtype), self._data(group, [part], entry.dtype)
+                    if isinstance(operator, BlindOperator):
+                        start = BlindOperator.start(operator, y)  # from the guess, which costs little
+                    else:
+                        context = replace(group.context, complex_images=operator.complex_images)
+                        start = self._fidelity(group, context, y, None).start()
+                    peaks.append(float(start["x"].abs().max()))
         return largest * max(peaks)
 
     def _initial(self, part: Slice, like: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.errors import InputError, times
+from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
@@ -54,6 +55,7 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
         else:
             with spec.blame("data", key):
                 slices = as_slices(array, source)
+                require_pixels(slices.shape[2:], source)
             with spec.blame("data", "crop"):
                 truth = _prepared(slices, data, source)
             inputs.append(Input(name, source, tuple(truth.shape[1:]), dtype, truth=truth))
@@ -95,6 +97,8 @@ def _measurements(array: np.ndarray, spec: Spec, source: ArraySource) -> tuple[S
         raise InputError(
             f"{spec.operator.type} cannot tell the image's size from {source}; add data.shape: [height, width]"
         )
+    require_pixels(shape[1:], f"the image behind {source}")
+    require_entries(shape, f"the image behind {source}")
     return tuple(shape), torch.from_numpy(array.astype(np.result_type(array, np.float32), order="C"))
 
 

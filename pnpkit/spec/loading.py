@@ -47,8 +47,16 @@ def load_as(
     else:
         document = read_document(Path(spec))
     registry = spec.registry if isinstance(spec, Located) and not plugins else Registry(plugins)
+    return validated(model, overridden(document, values), registry)
+
+
+def overridden(document: Document, values: Mapping[str, Any]) -> Document:
     for key, value in values.items():
         document = document.with_value(key, value, DEFAULTS)
+    return document
+
+
+def validated(model: type[Model], document: Document, registry: Registry) -> Model:
     context = {
         "registry": registry,
         "folder": document.folder,

@@ -25,6 +25,19 @@ def psnr(image: np.ndarray, truth: np.ndarray) -> float:
     return -10 * math.log10(max(error, np.finfo(float).eps ** 2))
 
 
+def rmse(estimate: np.ndarray, truth: np.ndarray) -> float | None:
+    """|estimate - truth| / |truth|: Gan et al. 2023, eq. 31. Kernels of two sizes are laid centre on centre."""
+    shape = np.maximum(estimate.shape, truth.shape)
+    estimate, truth = (
+        np.pad(
+            np.abs(part) if np.iscomplexobj(part) else part,
+            [(n // 2 - k // 2, n - k - n // 2 + k // 2) for n, k in zip(shape, part.shape, strict=True)],
+        ).astype(float)
+        for part in (estimate, truth)
+    )
+    return float(np.linalg.norm(estimate - truth) / np.linalg.norm(truth)) if truth.any() else None
+
+
 def ssim(image: np.ndarray, truth: np.ndarray) -> float | None:
     """Wang et al. 2004, with their 11x11 Gaussian window, averaged over planes. None for smaller images."""
     if min(truth.shape[-2:]) < 11:

@@ -12,7 +12,10 @@ from pydantic import (
     Field,
     PositiveInt,
     PrivateAttr,
+    TypeAdapter,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -27,6 +30,7 @@ from ..registry import (
     Config,
     FidelityRef,
     OperatorRef,
+    PriorConfig,
     PriorRef,
     Registry,
     SolverRef,
@@ -125,6 +129,24 @@ def _default(kind: str) -> Any:
     return Field(DEFAULTS[kind], validate_default=True)
 
 
+def _one_or_by_block(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    further = dict(getattr(info.data.get("operator"), "default_priors", {}))
+    names = set(value) - {"type"} if isinstance(value, Mapping) else set()
+    # `--set prior.kernel=...` on a spec without a prior leaves the default's type beside the block.
+    by_block = bool(names & {"x", *further}) and value.get("type", DEFAULTS["prior"]) == DEFAULTS["prior"]
+    if not by_block:
+        one = _ONE.validate_python(value, context=info.context)
+        if not further:
+            return one
+        value, names = {"x": one}, {"x"}
+    priors = {"x": DEFAULTS["prior"], **further, **{name: value[name] for name in names}}
+    return _BY_BLOCK.validate_python(priors, context=info.context)
+
+
+_ONE, _BY_BLOCK = TypeAdapter(PriorRef), TypeAdapter(dict[str, PriorRef])
+Priors = Annotated[PriorRef | dict[str, PriorRef], WrapValidator(_one_or_by_block)]
+
+
 class Located(Config):
     """A whole spec, which knows the line that each key came from."""
 
@@ -148,7 +170,13 @@ class Located(Config):
             raise InputError(f"{self._document.place(key)}: {error}") from error
 
 
-class Spec(Located):
+class Axes(Located):
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = Field(
+        None, exclude=True, description="For `pnpkit sweep`: dotted keys, and the values that each takes in turn."
+    )
+
+
+class Spec(Axes):
     """A reconstruction problem, how to solve it, and what to check."""
 
     version: Literal[1] = Field(1, description="The version of the spec format.")
@@ -157,9 +185,13 @@ class Spec(Located):
     data: Data
     operator: OperatorRef
     fidelity: FidelityRef = _default("fidelity")
-    prior: PriorRef = _default("prior")
+    prior: Priors = Field(
+        DEFAULTS["prior"], validate_default=True, description="For a blind problem, one for each block by name."
+    )
     solver: SolverRef = Field(
-        None, validate_default=True, description="Default: pnp_pgm, or what the prior or the fidelity prefers."
+        None,
+        validate_default=True,
+        description="Default: what the operator, the prior or the fidelity prefers, else pnp_pgm.",
     )
     checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
     budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
@@ -172,11 +204,18 @@ class Spec(Located):
     @field_validator("solver", mode="before")
     @classmethod
     def _preferred_solver(cls, solver: Any, info: ValidationInfo) -> Any:
-        preferences = (getattr(info.data.get(key), "default_solver", None) for key in ("prior", "fidelity"))
-        default = next(filter(None, preferences), "pnpkit:pnp_pgm")
+        prior = info.data.get("prior")
+        parts = (prior.get("x") if isinstance(prior, dict) else prior, info.data.get("fidelity"))
+        default = next(filter(None, (getattr(part, "default_solver", None) for part in parts)), "pnpkit:pnp_pgm")
+        if (isinstance(prior, dict) and len(prior) > 1) or getattr(info.data.get("operator"), "is_blind", False):
+            default = "pnpkit:bc_pnp"
         if isinstance(solver, Mapping):
             return {"type": default, **solver}
         return default if solver is None else solver
+
+    @property
+    def priors(self) -> dict[str, PriorConfig]:
+        return self.prior if isinstance(self.prior, dict) else {"x": self.prior}
 
     def check_configs(self) -> list[CheckConfig]:
         """The checks that the spec names, or else every installed one that runs by default."""

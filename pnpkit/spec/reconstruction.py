@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..core.problem import Setup
+from ..core.protocols import Blocks
 from ..solvers.driver import Solution, Stop, iterate
 from . import metrics
 from .experiment import Experiment, Group, Slice
@@ -40,6 +41,9 @@ class Reconstruction:
     seconds: float
     scale: float
     history: list[float] = field(repr=False)
+    blocks: Mapping[str, Tensor] = field(repr=False)
+    """What a blind problem estimated beside the image, by name. Empty after divergence."""
+    true_blocks: Mapping[str, Tensor] = field(repr=False)
 
     @cached_property
     def psnr(self) -> float | None:
@@ -48,6 +52,15 @@ class Reconstruction:
     @cached_property
     def ssim(self) -> float | None:
         return self._score(metrics.ssim, self.image)
+
+    @cached_property
+    def rmse(self) -> float | None:
+        return self._score(metrics.rmse, self.image)
+
+    def block_rmse(self, name: str) -> float | None:
+        if name not in self.true_blocks:
+            return None
+        return metrics.rmse(self.blocks[name].cpu().numpy(), self.true_blocks[name].cpu().numpy())
 
     @cached_property
     def start_psnr(self) -> float | None:
@@ -64,6 +77,9 @@ class _SolvedSlice:
     index: int
     start: Tensor
     solution: Solution
+    image: Tensor
+    further: list[str]
+    true_blocks: Blocks
     seconds: float
 
 
@@ -111,10 +127,19 @@ def _solve(
         progress=progress,
     )
     seconds = time.perf_counter() - began
+    image = setup.problem.operator.image
     steps = sum(len(solution.history) for solution in solutions)
     return [
-        _SolvedSlice(part.index, start, solution, seconds * len(solution.history) / steps)
-        for part, start, solution in zip(batch, setup.start["x"], solutions, strict=True)
+        _SolvedSlice(
+            part.index,
+            start,
+            solution,
+            image(solution.state["x"])[0],
+            [name for name in setup.start if name != "x"],
+            setup.operator_truth or {},
+            seconds * len(solution.history) / steps,
+        )
+        for part, start, solution in zip(batch, image(setup.start["x"]), solutions, strict=True)
     ]
 
 
@@ -126,7 +151,8 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconst
     solutions = [part.solution for part in slices]
     order = ["converged", "max_iter", "diverged"]
     worst = max(solutions, key=lambda solution: (order.index(solution.stop), solution.residual))
-    image = scale * stacked([solution.state["x"][0] for solution in solutions])
+    image = scale * stacked([part.image for part in slices])
+    further = [] if worst.stop == "diverged" else slices[0].further
     return Reconstruction(
         name=entry.name,
         image=None if worst.stop == "diverged" else image,
@@ -140,4 +166,6 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconst
         seconds=sum(part.seconds for part in slices),
         scale=scale,
         history=worst.history,
+        blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
+        true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
     )

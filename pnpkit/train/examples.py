@@ -14,6 +14,7 @@ from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..spec.inputs import as_slices
 from .model import TrainingData
+from .simulation import SIMULATORS
 
 
 class Pictures:
@@ -64,3 +65,15 @@ class Pictures:
             image[None, None, top : top + side, left : left + side]
             for image, (top, left) in zip(self.held_out, corners, strict=True)
         ]
+
+
+class Simulated:
+    def __init__(self, data: TrainingData, seed: int) -> None:
+        self.draw, self.patch, self.description = SIMULATORS[str(data.simulated)], data.patch, None
+        self.held_out = self.batch(data.held_out or 32, np.random.default_rng([seed, 0, 1]))
+
+    def batch(self, count: int, random: np.random.Generator) -> Tensor:
+        return torch.stack([self.draw(self.patch, random) for _ in range(count)])[:, None]
+
+    def validation(self, side: int) -> list[Tensor]:
+        return list(self.held_out.split(1))

@@ -12,15 +12,16 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..io.atomic import sha256
 from ..io.output import OutputFolder
-from ..io.reader import Reader, sha256
-from ..plugins.networks import DncnnNetworkConfig, UnetConfig, weights_file
+from ..io.reader import Reader
+from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, UnetConfig, weights_file
 from ..plugins.networks.stored import Card, require_card, restore, to_bytes
 from ..spec.context import Context, choose_device
-from .examples import Pictures
-from .model import DenoiseTask, TrainSpec
+from .examples import Pictures, Simulated
+from .model import DenoiseTask, GaugeTask, TrainSpec
 from .optimiser import Optimiser, rate_share
-from .tasks import Denoising, Unrolling
+from .tasks import Denoising, Gauging, Unrolling
 
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 60
@@ -40,7 +41,8 @@ class Training:
     def __init__(self, spec: TrainSpec, folder: OutputFolder, device: str | torch.device = "auto") -> None:
         self.spec, self.folder, self.device, self.reader = spec, folder, choose_device(device), Reader()
         with spec.blame("data"):
-            self.examples = Pictures(spec.data, self.reader, spec.seed)
+            data, seed = spec.data, spec.seed
+            self.examples = Simulated(data, seed) if data.simulated else Pictures(data, self.reader, seed)
         self._build_network()
         with spec.blame("task"):
             self.task = self._task()
@@ -98,8 +100,14 @@ class Training:
                 self.architecture, self.network = card.network, restore(file, card, tensors)
             self.origin = {"file": file.name, "sha256": sha256(file)}
 
-    def _task(self) -> Denoising | Unrolling:
+    def _task(self) -> Denoising | Unrolling | Gauging:
         task, side = self.spec.task, self.spec.data.patch
+        if isinstance(task, GaugeTask) != isinstance(self.architecture, BlurGaugeConfig):
+            raise InputError("the task gauge and the network blur_gauge go together; give both or neither")
+        if isinstance(task, GaugeTask):
+            if side < 96:
+                raise InputError("a blur shows only in a large crop; set data.patch to 96 or more")
+            return Gauging(task)
         if not isinstance(task, DenoiseTask):
             return Unrolling(task, Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader))
         if isinstance(self.architecture, DncnnNetworkConfig) and "sigma" not in task.model_fields_set:

@@ -45,12 +45,19 @@ class UnrollTask(Config):
 
     type: Literal["unroll"] = "unroll"
     operator: OperatorRef
-    solver: SolverRef = Field("pnpkit:pnp_pgm", validate_default=True, description="Whose step is unrolled.")  # type: ignore[assignment]
+    solver: SolverRef = Field("pnpkit:pnp_pgm", validate_default=True, description="Whose step is unrolled.")
     iterations: int = Field(90, ge=1, le=10_000, description="N.")
     smoothness: float = Field(10, ge=0, description="beta, the weight of |x - D(x)|^2 at the late iterates.")
     late: int = Field(3, ge=1, description="How many of the last iterates that concerns.")
     noise: float = Field(0, ge=0, description="Standard deviation of the noise added to the measurements.")
     sigma: PositiveFloat = Field(0.04, description="The level that a noise-conditioned network is held at.")
+
+
+class GaugeTask(Config):
+    """Tell the extent and the kind of a random blur. For the network `blur_gauge`."""
+
+    type: Literal["gauge"] = "gauge"
+    noise: float = Field(0.03, ge=0, description="The most noise that is added after the blur.")
 
 
 class TrainSpec(Located):
@@ -63,7 +70,7 @@ class TrainSpec(Located):
     start: Weights | None = Field(
         None, description="In place of network: weights to go on from, by file or bundled name."
     )
-    task: Annotated[DenoiseTask | UnrollTask, one_of(DenoiseTask, UnrollTask)] = DenoiseTask()
+    task: Annotated[DenoiseTask | UnrollTask | GaugeTask, one_of(DenoiseTask, UnrollTask, GaugeTask)] = DenoiseTask()
     steps: int = Field(10_000, ge=1, description="Updates of the weights.")
     batch: int = Field(6, ge=1, le=4096, description="Crops in each.")
     learning_rate: PositiveFloat = Field(0.01, description="The peak: it rises briefly, holds, and falls to zero.")

@@ -31,7 +31,7 @@ class Bench:
 
     @property
     def prior(self) -> Prior:
-        return self.problem.priors["x"]
+        return self.problem.prior
 
     @property
     def rounding(self) -> float:
@@ -65,19 +65,20 @@ def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Benc
     if working.start["x"].real.dtype == torch.float64:
         return working
     fidelity = working.problem.fidelity.with_data(cast(working.problem.y, torch.float64))
-    fidelity.operator = _SingleOperator(working.operator)
+    if len(working.start) == 1:
+        fidelity.operator = _SingleOperator(working.operator)
     start = {name: cast(block, torch.float64) for name, block in working.start.items()}
     truth = None if working.truth is None else cast(working.truth, torch.float64)
     setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth)
-    prior = working.prior
+    priors = dict(working.problem.priors)
     with contextlib.suppress(Exception):  # a component that only knows float32 may fail in any way
         rebuilt = build(torch.float64)
-        prior = rebuilt.problem.priors["x"]
+        priors = dict(rebuilt.problem.priors)
         if _agree(working.operator.gram, rebuilt.problem.operator.gram, start["x"][:1]):
             setup = rebuilt
-    if not innermost(prior) and not _agree(working.D, lambda x: apply_prior(prior, x), _small(setup)):
-        prior = _SinglePrior(working.prior)
-    return _measured(replace(setup, problem=replace(setup.problem, priors={"x": prior})))
+    if not innermost(priors["x"]) and not _agree(working.D, lambda x: apply_prior(priors["x"], x), _small(setup)):
+        priors["x"] = _SinglePrior(working.prior)
+    return _measured(replace(setup, problem=replace(setup.problem, priors=priors)))
 
 
 def _agree(single: Callable[[Tensor], Tensor], double: Callable[[Tensor], Tensor], like: Tensor) -> bool:

@@ -39,6 +39,7 @@ class Guarantee:
 def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee]:
     """From certificates and from what the checks found. `verdicts` holds those of each type of check."""
     try:
+        study.require_a_known_operator()
         study.require_least_squares()
         study.require_a_function()
         if study.working.solver.iterates is None:

@@ -49,6 +49,8 @@ def run_check(config: CheckConfig, studies: Sequence[Study]) -> CheckResult:
 def _outcome(config: CheckConfig, study: Study) -> Outcome:
     try:
         check: Check = config.build()
+        if not check.blind:
+            study.require_a_known_operator()
         with checking(study.seed):
             outcome = check.run(study)
         if not isinstance(outcome, Outcome) or outcome.verdict not in get_args(Verdict):

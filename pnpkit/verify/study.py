@@ -114,6 +114,14 @@ class Study:
         """Whether the iteration is known to be the one in the theory, and not just declared to be."""
         return is_ours(self.working.solver) and is_ours(self.working.problem.fidelity)
 
+    @property
+    def is_blind(self) -> bool:
+        return len(self.working.start) > 1
+
+    def require_a_known_operator(self) -> None:
+        if self.is_blind:
+            raise NotApplicable("it assumes a known operator; for a blind problem see block_descent and block_rate")
+
     def require_least_squares(self) -> None:
         if not self.working.problem.fidelity.least_squares:
             raise NotApplicable("the theory assumes a least-squares fidelity")

@@ -82,6 +82,8 @@ SEVERITY: tuple[Verdict, ...] = ("not_applicable", "certified", "passed", "measu
 class Check(ABC):
     every_size = False
     """Whether it is cheap enough to repeat for each image size in the data, keeping the worst outcome."""
+    blind = False
+    """Whether it has a meaning when the operator is unknown too."""
 
     @abstractmethod
     def run(self, study: Study) -> Outcome: ...

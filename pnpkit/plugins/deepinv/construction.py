@@ -54,6 +54,8 @@ def construct(call: Call, family: str, ctx: BuildContext, nested: bool = False) 
     try:
         with _building(ctx.dtype):
             built = kinds[call.name](*arguments.pop(spread or "", ()), **arguments)
+    except InputError:
+        raise
     except Exception as error:
         downloads = "pretrained" in own and arguments.get("pretrained", own["pretrained"].default)
         remedy = (

@@ -10,7 +10,7 @@ from ...core.tensors import noise_like, norm
 
 
 class LeastSquares(Fidelity):
-    least_squares = True
+    least_squares = gaussian = True
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         super().__init__(operator, y)

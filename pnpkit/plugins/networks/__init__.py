@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from ...core.errors import suggest
 from ...registry import Config, InputFile
@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 BUNDLED = {file.stem: file for file in sorted((Path(__file__).parents[2] / "weights").glob("*.safetensors"))}
 
 
-def _bundled_or_file(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    return value if isinstance(value, str) and value in BUNDLED else handler(value)
+def _bundled_or_file(value: Any, info: ValidationInfo) -> Path | str:
+    if isinstance(value, str) and value in BUNDLED:
+        return value
+    if isinstance(value, str) and not Path(value).suffix:
+        raise ValueError(f'there are no bundled weights "{value}"; {suggest(value, BUNDLED)}')
+    return TypeAdapter(InputFile).validate_python(value, context=info.context)
 
 
-Weights = Annotated[InputFile, WrapValidator(_bundled_or_file), PlainSerializer(str, when_used="json")]
+Weights = Annotated[Path | str, PlainValidator(_bundled_or_file, json_schema_input_type=str), PlainSerializer(str)]
 """A file, or the name of bundled weights, which stays a name so that a stored spec opens anywhere."""
 
 
@@ -74,11 +78,23 @@ class DncnnNetworkConfig(Config):
         return Dncnn(self.width, self.depth, self.spectral_norm)
 
 
+class BlurGaugeConfig(Config):
+    """No denoiser: it tells the extent of a picture's blur, and whether that is Gaussian, for `blind_blur`."""
+
+    type: Literal["blur_gauge"] = "blur_gauge"
+    width: Width = Field(16, description="Channels of the first layer.")
+
+    def build(self) -> Network:
+        from .blur_gauge import BlurGauge
+
+        return BlurGauge(self.width)
+
+
 def one_of(*configs: type[Config]) -> BeforeValidator:
     """`NAME` or `{type: NAME, ...}`, among a closed set. With no type, the first."""
     by_name = {config.model_fields["type"].default: config for config in configs}
 
-    def choose(value: Any, info: Any) -> Any:
+    def choose(value: Any, info: ValidationInfo) -> Any:
         options = {"type": value} if isinstance(value, str) else value
         if not isinstance(options, dict):
             return value
@@ -91,5 +107,6 @@ def one_of(*configs: type[Config]) -> BeforeValidator:
 
 
 NetworkRef = Annotated[
-    UnetConfig | AveragedConfig | DncnnNetworkConfig, one_of(UnetConfig, AveragedConfig, DncnnNetworkConfig)
+    UnetConfig | AveragedConfig | DncnnNetworkConfig | BlurGaugeConfig,
+    one_of(UnetConfig, AveragedConfig, DncnnNetworkConfig, BlurGaugeConfig),
 ]

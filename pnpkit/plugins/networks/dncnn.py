@@ -94,6 +94,6 @@ class Dncnn(Network):
         }
 
     def load_stored(self, tensors: dict[str, Tensor]) -> None:
-        self.load_state_dict({name: buffer for name, buffer in self.named_buffers()} | tensors)
+        self.load_state_dict(dict(self.named_buffers()) | tensors)
         for layer in self.chain:
             layer.track(100)

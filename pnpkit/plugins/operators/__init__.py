@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -92,19 +92,72 @@ class MriConfig(KSpaceConfig):
         return MaskedFourier(kspace_mask(self, ctx), self.dc == "centre", ctx.complex_images)
 
 
-class ParallelMriConfig(KSpaceConfig):
+class CoilsConfig(KSpaceConfig):
+    maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
+    coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
+    slice_dims = 3
+
+
+class ParallelMriConfig(CoilsConfig):
     """Multi-coil MRI of complex images. k-space is ([slice,] coil, height, width)."""
 
     type: Literal["parallel_mri"] = "parallel_mri"
-    maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
     noise: ArrayRef | None = Field(None, description="A noise scan, (coil, sample), to whiten the coils with.")
-    coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
-    slice_dims = 3
 
     def build(self, ctx: BuildContext) -> Operator:
         from .parallel import parallel_mri
 
         return parallel_mri(self, ctx)
+
+
+class BlindMriConfig(CoilsConfig):
+    """Multi-coil MRI whose maps, the block `coils`, are estimated with the image. They start from ESPIRiT's."""
+
+    type: Literal["blind_mri"] = "blind_mri"
+    maps: ArrayRef | None = Field(None, description="The true maps, for simulation only.")
+    default_priors: ClassVar = {"coils": "pnpkit:learned_coils"}
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from .parallel import blind_mri
+
+        return blind_mri(self, ctx)
+
+
+class BlindBlurConfig(SameSizeConfig):
+    """Blur whose kernel, the block `kernel`, is estimated with the image."""
+
+    type: Literal["blind_blur"] = "blind_blur"
+    kernel: ArrayRef | None = Field(None, description="The true kernel, for simulation only.")
+    sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
+    size: int | None = Field(
+        None, ge=1, le=63, description="The side of the estimate, made odd. Default 27, or a third of a small image."
+    )
+    padding: Literal["reflect", "circular", "replicate", "constant"] | None = Field(
+        None, description="Beyond the border. Default: reflect in simulation; for a real picture, estimated too."
+    )
+    default_priors: ClassVar = {"kernel": "pnpkit:learned_kernel"}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("kernel", "sigma")
+        return self
+
+    def build(self, ctx: BuildContext) -> Operator:
+        from . import kernels
+        from .blind_blur import BlindConvolution
+        from .kernel_search import kernel_estimator
+
+        shortest, is_real = min(ctx.shape[1:]), ctx.measurements is not None
+        side = (self.size or min(27, shortest // 3)) | 1
+        if self.size and side > shortest:
+            raise InputError(f"a kernel of side {side} does not fit an image of side {shortest}; lower size")
+        if ctx.complex_images:
+            raise InputError("blind_blur takes real images only; give real data")
+        if is_real and (self.kernel or self.sigma):
+            raise InputError("the true kernel is for simulation; with real measurements remove it, or use blur")
+        truth = None if is_real else kernels.given(ctx, self.kernel, self.sigma)
+        padding = self.padding or (None if is_real else "reflect")
+        return BlindConvolution(ctx.shape, side, padding, truth, kernel_estimator(ctx, side))
 
 
 class BlurConfig(SameSizeConfig):
@@ -127,8 +180,7 @@ class BlurConfig(SameSizeConfig):
         from . import kernels
         from .convolution import convolution
 
-        kernel = kernels.read(ctx, self.kernel) if self.kernel else kernels.gaussian(self.sigma or 1.6)
-        return convolution(kernel, ctx.shape, self.padding)
+        return convolution(kernels.given(ctx, self.kernel, self.sigma), ctx.shape, self.padding)
 
 
 class InpaintingConfig(SameSizeConfig):
@@ -180,4 +232,14 @@ class DownsampleConfig(OperatorConfig):
 
 @hookimpl
 def pnpkit_components() -> list[type[OperatorConfig]]:
-    return [MatrixConfig, BlockCsConfig, MriConfig, ParallelMriConfig, BlurConfig, InpaintingConfig, DownsampleConfig]
+    return [
+        MatrixConfig,
+        BlockCsConfig,
+        MriConfig,
+        ParallelMriConfig,
+        BlurConfig,
+        InpaintingConfig,
+        DownsampleConfig,
+        BlindMriConfig,
+        BlindBlurConfig,
+    ]

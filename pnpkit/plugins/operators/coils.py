@@ -7,13 +7,21 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError, times
+from ...core.limits import require_memory
 from ...core.tensors import Shape
-from .fourier import to_image
+from .fourier import to_image, to_kspace
 
 CALIBRATION, KERNEL = 24, 6
 """The largest side of the calibration region, and the side of ESPIRiT's kernels."""
 SIGNAL = 0.02
 """Kernels count above this share of the top singular value."""
+
+
+def calibrated(kspace: Tensor, mask: Tensor, centred: bool) -> Tensor:
+    """ESPIRiT's maps, for either place of DC."""
+    if centred:
+        return espirit(kspace, mask)
+    return espirit(to_kspace(to_image(kspace, centred=False), centred=True), torch.fft.fftshift(mask))
 
 
 def espirit(kspace: Tensor, mask: Tensor) -> Tensor:
@@ -76,6 +84,7 @@ def _calibration_window(mask: Tensor) -> list[slice]:
 
 def simulated(count: int, size: Shape) -> Tensor:
     """Coils on a ring around the image, with unit root sum of squares."""
+    require_memory((count, *size), 16, "the operator")
     rows, columns = (torch.linspace(-1, 1, side, dtype=torch.float64) for side in size)
     centres = 1.6 * torch.exp(2j * math.pi * torch.arange(count).double() / count)
     maps = 1 / (columns + 1j * rows[:, None] - centres[:, None, None])

@@ -17,6 +17,24 @@ from ...core.tensors import Constant, Shape
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
 
 
+def _margins(k: int) -> tuple[int, int]:
+    return k - 1 - k // 2, k // 2
+
+
+def _source(n: int, k: int, padding: str) -> Tensor:
+    """The pixel that each position of a padded axis copies."""
+    return torch.from_numpy(np.pad(np.arange(n), _margins(k), mode=_NUMPY_MODES[padding]))
+
+
+def padded(x: Tensor, kernel: Shape, padding: str) -> Tensor:
+    """`x` with all that a kernel of this size reaches beyond it."""
+    if padding == "constant":
+        return torch.nn.functional.pad(x, (*_margins(kernel[1]), *_margins(kernel[0])))
+    for axis, k in enumerate(kernel, start=2):
+        x = x.index_select(axis, _source(x.shape[axis], k, padding).to(x.device))
+    return x
+
+
 def convolution(kernel: Tensor, shape: Shape, padding: str, stride: int = 1, offset: int = 0) -> Operator:
     size = shape[1:]
     if min(size) < stride or (padding == "valid" and any(k > n for k, n in zip(kernel.shape, size, strict=True))):
@@ -60,14 +78,12 @@ class PaddedConvolution(Operator):
     def __init__(self, kernel: Tensor, size: Shape, padding: str, stride: int, offset: int) -> None:
         self._arguments = (kernel, size, padding, stride, offset)
         self.size = size
-        # For each axis, the pixel that each position of the padded image copies.
         self._sources: list[Constant] = []
         kept, extent = [], []
         for k, n in zip(kernel.shape, size, strict=True):
-            margins = (0, 0) if padding == "valid" else (k - 1 - k // 2, k // 2)
+            margins = (0, 0) if padding == "valid" else _margins(k)
             if padding in _NUMPY_MODES:
-                source = np.pad(np.arange(n), margins, mode=_NUMPY_MODES[padding])
-                self._sources.append(Constant(torch.from_numpy(source)))
+                self._sources.append(Constant(_source(n, k, padding)))
             first = k // 2 if padding == "constant" else k - 1
             kept.append(slice(first + offset, first + n + sum(margins) - k + 1, stride))
             extent.append(next_fast_len(n + sum(margins), real=True))

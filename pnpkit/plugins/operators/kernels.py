@@ -23,9 +23,29 @@ def read(ctx: BuildContext, source: ArraySource) -> Tensor:
     return kernel / kernel.sum() if formats.extension(source.file) in formats.PICTURES else kernel
 
 
+def given(ctx: BuildContext, source: ArraySource | None, sigma: float | None) -> Tensor:
+    return read(ctx, source) if source else gaussian(sigma or 1.6)
+
+
 def gaussian(sigma: float) -> Tensor:
     reach = math.ceil(3 * sigma)
     return _separable(torch.exp(-0.5 * (torch.arange(-reach, reach + 1).double() / sigma) ** 2))
+
+
+def elliptical(spread: Tensor, side: int) -> Tensor:
+    """The Gaussian whose covariance is the square of the symmetric 2x2 `spread`."""
+    widths, axes = torch.linalg.eigh(spread)
+    offsets = torch.arange(side).to(spread) - side // 2
+    along = torch.cartesian_prod(offsets, offsets) @ axes / widths.clamp_min(0.1)
+    return (-0.5 * along.square().sum(1)).softmax(0).view(side, side)
+
+
+def spread_of(kernel: Tensor) -> Tensor:
+    """The square root of the covariance of a square kernel that is nowhere negative."""
+    offsets = torch.arange(len(kernel)).to(kernel)
+    covariance = torch.cov(torch.cartesian_prod(offsets, offsets).T, correction=0, aweights=kernel.flatten())
+    variances, axes = torch.linalg.eigh(covariance)
+    return axes * variances.clamp_min(0).sqrt() @ axes.T
 
 
 def antialiasing(name: str, factor: int) -> Tensor:

@@ -8,25 +8,39 @@ from ...core.protocols import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 from ...registry import BuildContext
-from . import ParallelMriConfig, coils
+from . import BlindMriConfig, CoilsConfig, ParallelMriConfig, coils
+from .blind_mri import BlindFourier
 from .fourier import to_image, to_kspace
 from .masks import kspace_mask
 
 
 def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
-    if ctx.shape[0] != 1:
-        raise InputError(f"the images have {ctx.shape[0]} channels, and MRI takes one; set data.grey: true")
-    mask, kspace, centred = kspace_mask(config, ctx), ctx.measurements, config.dc == "centre"
-    if config.maps is not None:
-        maps = _from_file(ctx.array(config.maps) + 0j, ctx)
-    elif kspace is None:
-        maps = coils.simulated(config.coils, ctx.shape[1:])
-    elif centred:
-        maps = coils.espirit(kspace, mask)
-    else:
-        maps = coils.espirit(to_kspace(to_image(kspace, centred=False), centred=True), torch.fft.fftshift(mask))
+    mask, centred = _grey_mask(config, ctx), config.dc == "centre"
+    if (maps := _known_maps(config, ctx)) is None:
+        assert ctx.measurements is not None
+        maps = coils.calibrated(ctx.measurements, mask, centred)
     whitening = None if config.noise is None else coils.whitening(ctx.array(config.noise), len(maps))
     return ParallelFourier(maps, mask, centred, whitening)
+
+
+def blind_mri(config: BlindMriConfig, ctx: BuildContext) -> Operator:
+    mask, truth = _grey_mask(config, ctx), _known_maps(config, ctx)
+    if ctx.measurements is not None and truth is not None:
+        raise InputError("maps are for simulation; with real k-space remove them, or use parallel_mri")
+    count = len(truth if ctx.measurements is None else ctx.measurements)  # type: ignore[arg-type]
+    return BlindFourier(mask, config.dc == "centre", count, truth)
+
+
+def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
+    if ctx.shape[0] != 1:
+        raise InputError(f"the images have {ctx.shape[0]} channels, and MRI takes one; set data.grey: true")
+    return kspace_mask(config, ctx)
+
+
+def _known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
+    if config.maps is not None:
+        return _from_file(ctx.array(config.maps) + 0j, ctx)
+    return coils.simulated(config.coils, ctx.shape[1:]) if ctx.measurements is None else None
 
 
 def _from_file(maps: Tensor, ctx: BuildContext) -> Tensor:

@@ -5,13 +5,20 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter, ValidationError, model_validator
 
 from ...registry import ArrayRef, AutoOrPositive, BuildContext, InputFile, PriorConfig, PriorRef, hookimpl
 from ..networks import Weights, weights_file
 
 if TYPE_CHECKING:
     from ...core.protocols import Prior
+
+
+Numbers = Annotated[
+    list[PositiveFloat],
+    Field(min_length=1),
+    BeforeValidator(lambda v: [v] if isinstance(v, int | float) else v, json_schema_input_type=float | list[float]),
+]
 
 
 class LearnedConfig(PriorConfig):
@@ -41,6 +48,66 @@ class CertifiedConfig(PriorConfig):
 
     def build(self, ctx: BuildContext) -> Prior:
         return LearnedConfig(weights="certified", sigma=self.sigma).build(ctx)
+
+
+class LearnedKernelConfig(PriorConfig):
+    """For the block `kernel`: a bundled denoiser, then the nearest non-negative kernel that sums to 1."""
+
+    type: Literal["learned_kernel"] = "learned_kernel"
+    strength, for_images = "sigma", False
+    weights: Weights = Field("kernel", description="A file from `pnpkit train`, or a bundled name.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .operator_priors import kernel_prior
+
+        return kernel_prior(ctx, weights_file(self.weights), self.sigma)
+
+
+class LearnedCoilsConfig(PriorConfig):
+    """For the block `coils`: a bundled denoiser of their smooth departure from the calibrated maps."""
+
+    type: Literal["learned_coils"] = "learned_coils"
+    strength, for_images = "sigma", False
+    frequencies: int = Field(8, ge=1, le=48, description="The cosines along each axis that the departure may hold.")
+    weights: Weights = Field("coils", description="A file from `pnpkit train`, or a bundled name.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .operator_priors import coil_prior
+
+        return coil_prior(ctx, weights_file(self.weights), self.sigma, self.frequencies)
+
+
+class GmmConfig(PriorConfig):
+    """The exact MMSE denoiser of a Gaussian mixture, whose regulariser is known."""
+
+    type: Literal["gmm"] = "gmm"
+    strength = "sigma"
+    means: ArrayRef = Field(
+        [0.25, 0.75],
+        validate_default=True,
+        description="One for each component: numbers, for independent pixels, or whole images.",
+    )
+    variances: Numbers = Field([0.04], description="Of each entry: one, or one for each component.")
+    weights: Numbers = Field([1.0], description="The components' shares. Default: equal.")
+    sigma: float = Field(0.05, gt=0, description="The standard deviation of the noise that it removes.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .gmm import GaussianMixture
+
+        return GaussianMixture(ctx.array(self.means), self.variances, self.weights, self.sigma, ctx.shape)
+
+
+class IdentityConfig(PriorConfig):
+    """No prior at all, which leaves a block to plain gradient steps."""
+
+    type: Literal["identity"] = "identity"
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from .linear import Identity
+
+        return Identity()
 
 
 class DncnnConfig(PriorConfig):
@@ -214,6 +281,10 @@ def pnpkit_components() -> list[type[PriorConfig]]:
         SubspaceConfig,
         LinearConfig,
         HardThresholdConfig,
+        GmmConfig,
+        IdentityConfig,
+        LearnedKernelConfig,
+        LearnedCoilsConfig,
         RelaxedConfig,
         ScaledConfig,
         ScheduledConfig,

@@ -10,10 +10,11 @@ from torch.nn.functional import pad
 
 from ...core.bounds import Bounds
 from ...core.conv.chain import CPU_BATCH_PIXELS, TILE, tiles
+from ...core.errors import InputError
 from ...core.protocols import Prior
 from ...core.structure import Averaged
 from ...registry import BuildContext
-from ..networks import AveragedConfig, DncnnNetworkConfig
+from ..networks import AveragedConfig, BlurGaugeConfig, DncnnNetworkConfig
 from ..networks.network import Denoiser, Network
 from ..networks.stored import require_card, restore
 from .dncnn import load_dncnn
@@ -68,12 +69,19 @@ class NetworkPrior(Prior):
         return None if self.theta is None else Averaged(self.theta)
 
 
+def frozen(ctx: BuildContext, file: Path) -> Frozen:
+    tensors, card = ctx.weights(file), require_card(file)
+    if isinstance(card.network, BlurGaugeConfig):
+        raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
+    return ctx.once(("network", file), lambda: Frozen(restore(file, card, tensors)))
+
+
 def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     tensors, card = ctx.weights(file), require_card(file)
     if isinstance(card.network, DncnnNetworkConfig):
         restore(file, card, tensors)
         return load_dncnn(ctx, file, "noise", stated=True)
-    network = ctx.once(("network", file), lambda: Frozen(restore(file, card, tensors)))
+    network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     if fixed := sigma or card.sigma:
         return NetworkPrior(network, fixed, theta)

@@ -7,18 +7,21 @@ from torch import Tensor
 
 from ...core.bounds import Bounds
 from ...core.errors import InputError, times
+from ...core.limits import require_memory
 from ...core.protocols import Prior
 from ...core.structure import Linear, Projection
 from ...core.subspaces import orthonormal_images
 from ...core.tensors import Constant, Shape
 
 
+def dct_rows(count: int, side: int) -> Tensor:
+    return torch.cos(torch.outer(torch.arange(count).double(), torch.arange(side).double() + 0.5) * math.pi / side)
+
+
 def cosines(shape: Shape, count: int) -> Tensor:
     """The lowest count x count images of the DCT-II, in each channel."""
-    rows, columns = (
-        torch.cos(torch.outer(torch.arange(min(count, n)).double(), torch.arange(n).double() + 0.5) * math.pi / n)
-        for n in shape[1:]
-    )
+    require_memory((shape[0], *(min(count, n) for n in shape[1:]), *shape), 8, "the basis")
+    rows, columns = (dct_rows(min(count, n), n) for n in shape[1:])
     return torch.einsum("ac,ih,jw->aijchw", torch.eye(shape[0]).double(), rows, columns).flatten(0, 2)
 
 
@@ -53,3 +56,10 @@ class LinearPrior(Prior):
 
     def structure(self) -> Linear:
         return Linear(self.matrix.value)
+
+
+class Identity(Prior):
+    local = per_image = True
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return x

@@ -13,6 +13,7 @@ class Scheduled(Wrapper):
 
     def __init__(self, final: Prior, earlier: Sequence[Prior], iterations: int) -> None:
         super().__init__(final)
+        self.regulariser = final.regulariser
         self.warm_up = [*(earlier[k * len(earlier) // iterations] for k in range(iterations)), *final.warm_up]
         self.iterations = final.iterations and final.iterations + iterations
 

@@ -190,6 +190,39 @@ class ErrorBoundConfig(CheckConfig):
         return ErrorBound()
 
 
+class MmseJacobianConfig(CheckConfig):
+    """The Jacobian of each prior that has a regulariser is positive definite, as an MMSE denoiser's must be."""
+
+    type: Literal["mmse_jacobian"] = "mmse_jacobian"
+
+    def build(self) -> Check:
+        from .mmse_jacobian import MmseJacobian
+
+        return MmseJacobian()
+
+
+class BlockDescentConfig(CheckConfig):
+    """Each block step and each sweep lowers f = g + h as far as the corrected lemmas say (P2-L2, P2-L1)."""
+
+    type: Literal["block_descent"] = "block_descent"
+
+    def build(self) -> Check:
+        from .blocks import BlockDescent
+
+        return BlockDescent()
+
+
+class BlockRateConfig(CheckConfig):
+    """The gradient of f falls at the corrected rates, for sequential and for random blocks (P2-T1, P2-T2)."""
+
+    type: Literal["block_rate"] = "block_rate"
+
+    def build(self) -> Check:
+        from .blocks import BlockRate
+
+        return BlockRate()
+
+
 @hookimpl
 def pnpkit_components() -> list[type[CheckConfig]]:
     return [
@@ -208,4 +241,7 @@ def pnpkit_components() -> list[type[CheckConfig]]:
         ContractionConfig,
         FixedPointsConfig,
         ErrorBoundConfig,
+        MmseJacobianConfig,
+        BlockDescentConfig,
+        BlockRateConfig,
     ]

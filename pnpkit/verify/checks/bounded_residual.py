@@ -23,6 +23,8 @@ def _residual(bench: Bench, x: Tensor) -> float:
 
 
 class BoundedResidual(Check):
+    blind = True
+
     def __init__(self, limit: float | None) -> None:
         self.limit = limit
 

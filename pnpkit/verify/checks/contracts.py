@@ -15,6 +15,7 @@ from ..bench import Bench
 from ..search.draws import explore, shrink
 from ..strategies import Probe, Scene
 from ..study import Study
+from ..theory.blocks import near_start
 from ..theory.steps import size
 from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness
 
@@ -29,7 +30,7 @@ def relative(error: float, scale: float) -> float:
 
 
 class Contract(Check):
-    every_size = True
+    every_size = blind = True
     examples = 32
     claim: str
     breach: str
@@ -174,21 +175,45 @@ class Gradient(Contract):
         exact = is_ours(fidelity) and fidelity.least_squares  # else the differences have a truncation error
         return max(study.operator_tolerance, 1e-9 if exact else 1e-5)
 
+    def run(self, study: Study) -> Outcome:
+        outcome = super().run(study)
+        if not study.is_blind:
+            return outcome
+        where = f"in each of {', '.join(study.working.start)}"
+        if outcome.witness:
+            arrays = {name: array[None] for name, array in outcome.witness.arrays.items()}
+            where = f"in {max(study.working.start, key=lambda block: self._in_block(study.precise, arrays, block))}"
+        return replace(outcome, summary=f"{where}, {outcome.summary}")
+
     def arrays(self, study: Study, probe: Probe) -> Arrays:
-        x = study.scene.point(probe)
-        gradient = study.working.image(0).problem.grad(x)
-        return {"x": x, "direction": gradient if probe.seed % 2 == 0 else study.scene.perturbation(probe)}
+        blocks, problem = near_start(study, probe), study.working.image(0).problem
+        arrays = dict(blocks)
+        for name, block in blocks.items():
+            random = study.scene.perturbation(probe) if name == "x" else noise_like(block, probe.seed + 1)
+            arrays[_direction(name)] = problem.grad(blocks, name) if probe.seed % 2 == 0 else random
+        return arrays
 
     def defect(self, bench: Bench, arrays: Arrays) -> float:
-        problem, x, direction = bench.image(0).problem, arrays["x"], arrays["direction"]
+        return max(self._in_block(bench, arrays, block) for block in bench.start)
+
+    def _in_block(self, bench: Bench, arrays: Arrays, block: str) -> float:
+        problem, blocks = bench.image(0).problem, {name: arrays[name] for name in bench.start}
+        x, direction = blocks[block], arrays[_direction(block)]
         if size(direction) == 0:
             return 0.0
-        gradient, reach = problem.grad(x), size(x) + size(bench.start["x"][:1]) or 1.0
+        gradient, reach = problem.grad(blocks, block), size(x) + size(bench.start[block][:1]) or 1.0
         direction = direction / size(direction)
-        slope, scale = float(dot(gradient, direction)), size(gradient) + problem.smoothness() * reach
+        slope = float(dot(gradient, direction))
+        scale = size(gradient) + problem.fidelity.smoothness_at(blocks, block) * reach
         defects: list[float] = []
         for length in (reach * 10.0**-power for power in range(8)):
-            above, below = (float(problem.fidelity.value({"x": x + s * direction})) for s in (length, -length))
+            above, below = (
+                float(problem.fidelity.value({**blocks, block: x + s * direction})) for s in (length, -length)
+            )
             if bench.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:
                 defects.append(relative(abs((above - below) / (2 * length) - slope), scale))
         return min(defects)
+
+
+def _direction(block: str) -> str:
+    return "direction" if block == "x" else f"{block}_direction"

@@ -38,6 +38,8 @@ def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limi
 
 
 class PairCheck(Check):
+    blind = True
+
     def replay(self, study: Study, witness: Witness) -> Reading:
         shift, limit = witness.notes["shift"], witness.notes["limit"]
         ratio = Stretch(study.precise, shift).pair(witness.arrays["x"][None], witness.arrays["z"][None]).ratio

@@ -1,0 +1,123 @@
+"""Problems whose operator is unknown too: Gan et al. 2023."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from .krylov import lanczos
+from .problem import Problem
+from .protocols import Blocks, Fidelity, Operator, Solver
+from .tensors import cast, noise_like, norm
+
+
+class BlindOperator(Operator):
+    """A forward map of the image "x" and of further blocks. Only `forward` is required; autograd gives the rest.
+
+    As an `Operator` it is the map of the image alone, with the further blocks at `held`.
+    """
+
+    def __init__(self, shape: tuple[int, ...], guess: Blocks, truth: Blocks | None = None) -> None:
+        """`guess` starts the further blocks, each (1, channel, height, width). `truth` simulates measurements."""
+        self.shape, self.guess, self.truth = shape, guess, truth
+        self.held = truth or guess
+
+    @abstractmethod
+    def forward(self, blocks: Blocks) -> Tensor:
+        """The measurements. Linear in "x", and differentiable in every block."""
+
+    def start(self, y: Tensor) -> Blocks:
+        """Every block, from one image's measurements alone."""
+        blocks = {**{name: _like(block, y) for name, block in self.guess.items()}, "x": self._black(y)}
+        return {**blocks, "x": self.pullback(blocks, "x", y) / self.curvature(blocks, "x")}
+
+    def pullback(self, blocks: Blocks, block: str, residual: Tensor) -> Tensor:
+        """J' residual, for the Jacobian J of `forward` in one block."""
+        return torch.func.vjp(self._in_block(blocks, block), blocks[block])[1](residual)[0]
+
+    def curvature(self, blocks: Blocks, block: str) -> float:
+        """|J|^2, which for a map that is linear in the block is the Lipschitz constant of the gradient there."""
+
+        def gram(v: Tensor) -> Tensor:
+            return transposed(forward((v,))[0])[0]
+
+        measured, transposed = torch.func.vjp(self._in_block(blocks, block), blocks[block])[:2]
+        forward = torch.func.vjp(transposed, measured)[1]
+        # Lanczos comes from below.
+        return 1.01 * float(lanczos(gram, noise_like(blocks[block], 0) + 1, steps=30, tol=1e-3, vector=False)[0])
+
+    def normalised(self, blocks: Blocks) -> Blocks:
+        """The blocks with the same measurements that a convention singles out."""
+        return blocks
+
+    def at(self, blocks: Blocks) -> Self:
+        """This model with the further blocks held at these values, and with no truth in it."""
+        other = copy.copy(self)
+        other.held, other.truth = {name: block for name, block in blocks.items() if name != "x"}, None
+        other.shape = tuple(blocks["x"].shape[1:])
+        return other
+
+    def A(self, x: Tensor) -> Tensor:
+        return torch.cat([self.forward(self._with(image)) for image in x.split(1)])
+
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        return torch.cat([self.pullback(self._with(self._black(y)), "x", one) for one in y.split(1)])
+
+    def _with(self, x: Tensor) -> Blocks:
+        return {"x": x, **{name: _like(block, x) for name, block in self.held.items()}}
+
+    def _black(self, y: Tensor) -> Tensor:
+        return y.new_zeros(1, *self.shape, dtype=y.dtype.to_complex() if self.complex_images else y.dtype.to_real())
+
+    def _in_block(self, blocks: Blocks, block: str) -> Callable[[Tensor], Tensor]:
+        return lambda value: self.forward({**blocks, block: value})
+
+
+def _like(block: Tensor, other: Tensor) -> Tensor:
+    return cast(block, other.dtype, other.device)
+
+
+class BlindLeastSquares(Fidelity):
+    """g = |y - forward(blocks)|^2 / 2, for one image."""
+
+    operator: BlindOperator
+    gaussian = True
+
+    def __init__(self, operator: BlindOperator, y: Tensor, start: Blocks) -> None:
+        self._start = {name: _like(start[name], y) for name in sorted(start, key=lambda name: name != "x")}
+        super().__init__(operator.at(self._start), y)
+        self._smoothness = {name: self.smoothness_at(self._start, name) for name in start}
+
+    def value(self, blocks: Blocks) -> Tensor:
+        return norm(self.operator.forward(blocks) - self.y) ** 2 / 2
+
+    def gradient(self, blocks: Blocks, block: str) -> Tensor:
+        return self.operator.pullback(blocks, block, self.operator.forward(blocks) - self.y)
+
+    def smoothness(self, block: str) -> float:
+        """At the start. No constant holds everywhere (P2-BIL)."""
+        return self._smoothness[block]
+
+    def smoothness_at(self, blocks: Blocks, block: str) -> float:
+        # A block that the others make invisible has no gradient, and any step will do.
+        return self.operator.curvature(blocks, block) or 1.0
+
+    def start(self) -> Blocks:
+        return self._start
+
+
+class BlockSolver(Solver):
+    """A solver that moves one block at a time. Its `step` is a sweep of `update`s."""
+
+    momentum = True
+
+    @abstractmethod
+    def update(self, problem: Problem, blocks: Blocks, block: str, gamma: float) -> Tensor:
+        """The block after one step of size gamma. It claims to be D_i(x_i - gamma grad_i g(x))."""
+
+    @abstractmethod
+    def block_step(self, problem: Problem, blocks: Blocks, block: str) -> float:
+        """The step that a sweep takes here."""

@@ -1,0 +1,49 @@
+"""Multi-coil MRI with unknown coil maps."""
+
+import torch
+from torch import Tensor
+
+from ...core.blind import BlindOperator
+from ...core.protocols import Blocks
+from ...core.tensors import Constant
+from . import coils
+from .fourier import to_image, to_kspace
+
+
+class BlindFourier(BlindOperator):
+    """The block "coils" is (1, coil, height, width), with a root sum of squares of 1 at each pixel."""
+
+    complex_images = True
+
+    def __init__(self, mask: Tensor, centred: bool, count: int, truth: Tensor | None) -> None:
+        guess = torch.full((1, count, *mask.shape), count**-0.5, dtype=torch.complex128)
+        super().__init__((1, *mask.shape), {"coils": guess}, None if truth is None else {"coils": truth[None]})
+        self.mask, self.centred = Constant(mask), centred
+
+    def forward(self, blocks: Blocks) -> Tensor:
+        return self.measured(to_kspace(blocks["coils"] * blocks["x"], self.centred))
+
+    def measured(self, y: Tensor) -> Tensor:
+        return self.mask.like(y) * y
+
+    def pullback(self, blocks: Blocks, block: str, residual: Tensor) -> Tensor:
+        images = to_image(self.measured(residual), self.centred)
+        if block == "x":
+            return (blocks["coils"].conj() * images).sum(1, keepdim=True)
+        return blocks["x"].conj() * images
+
+    def curvature(self, blocks: Blocks, block: str) -> float:
+        return float(_power(blocks["coils" if block == "x" else "x"]).max())
+
+    def start(self, y: Tensor) -> Blocks:
+        maps = coils.calibrated(y[0].cpu(), self.mask.value, self.centred)[None].to(y)
+        return {"x": self.pullback({"coils": maps}, "x", y), "coils": maps}
+
+    def normalised(self, blocks: Blocks) -> Blocks:
+        size = _power(blocks["coils"]).sqrt()
+        size = size.where(size > 0, 1.0)
+        return {"x": blocks["x"] * size, "coils": blocks["coils"] / size}
+
+
+def _power(channels: Tensor) -> Tensor:
+    return (channels.real.square() + channels.imag.square()).sum(1, keepdim=True)

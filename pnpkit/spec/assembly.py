@@ -1,0 +1,96 @@
+"""From a batch's measurements to its fidelity, priors and start."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
+from ..core.conditions import Conditions, measure, measure_block, smooth_start
+from ..core.errors import InputError, suggest
+from ..core.problem import Problem
+from ..core.protocols import Blocks, Fidelity, Operator, Prior, Solver
+from ..plugins.priors import IdentityConfig
+from .context import Context
+from .model import Spec
+
+T = TypeVar("T")
+
+
+class Assembly:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.one_at_a_time = False
+        """Whether the operator or a prior is fitted to each image, so that images cannot share a batch."""
+        self._priors: dict[Hashable, Prior] = {}
+        self._image: Hashable = None
+        self._findings: dict[Hashable, Any] = {}
+
+    def fidelity(self, context: Context, operator: Operator, y: Tensor, image: Hashable) -> Fidelity:
+        spec, is_plain = self.spec, self.spec.fidelity.type.endswith("least_squares")
+        with spec.blame("operator" if is_plain else "fidelity"):
+            if not isinstance(operator, BlindOperator):
+                return spec.fidelity.build(context, operator, y)
+            if not is_plain:
+                raise InputError("a blind operator takes only least_squares; remove fidelity")
+            self.one_at_a_time = True
+            return BlindLeastSquares(operator, y[:1], self._once(image, "start", lambda: operator.start(y[:1])))
+
+    def problem(
+        self, context: Context, fidelity: Fidelity, image: Hashable, scale: float
+    ) -> tuple[Problem, Solver, Blocks]:
+        """`image` names the first of the batch, and `scale` is its unit."""
+        spec, start = self.spec, dict(fidelity.start())
+        with spec.blame("solver"):
+            solver = spec.solver.build(context)
+            if len(start) > 1 and not isinstance(solver, BlockSolver):
+                raise InputError(f"{spec.solver.type} cannot estimate an operator; use bc_pnp, or leave solver out")
+        for name in spec.priors:
+            if name not in start:
+                with spec.blame("prior", name):
+                    raise InputError(f'this operator has no block "{name}"; {suggest(name, list(start))}')
+        first, asked = fidelity.with_data(fidelity.y[:1]), set()
+
+        def conditions(block: str) -> Conditions:
+            asked.add(block)
+            self.one_at_a_time = True
+            if block != "x":
+                return measure_block(first, block, self._once(image, "x", partial(self._measure, first, solver, scale)))
+            return self._once(image, "x", partial(self._measure, first, solver, scale))
+
+        priors = {name: self._prior(context, name, block, partial(conditions, name)) for name, block in start.items()}
+        if self.one_at_a_time:
+            fidelity, start = first, {name: block[:1] for name, block in start.items()}
+        if "x" in asked and fidelity.gaussian:
+            start["x"] = smooth_start(fidelity, conditions("x"))
+        problem = Problem(fidelity, priors)
+        with spec.blame("solver"):
+            if isinstance(solver, BlockSolver):
+                solver.init(problem, start)
+        return problem, solver, start
+
+    def _prior(self, context: Context, name: str, block: Tensor, conditions: Callable[[], Conditions]) -> Prior:
+        if self.one_at_a_time:
+            context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex())
+        key = (name, context.shape, context.dtype, context.complex_images)
+        if self.one_at_a_time or key not in self._priors:
+            with self.spec.blame(*(("prior", name) if isinstance(self.spec.prior, dict) else ("prior",))):
+                config = self.spec.priors.get(name, IdentityConfig())
+                self._priors[key] = replace(context, measure=conditions).prior(config)
+        return self._priors[key]
+
+    def _measure(self, fidelity: Fidelity, solver: Solver, scale: float) -> Conditions:
+        data = self.spec.data
+        known = fidelity.gaussian and (data.noise is not None or not data.measurements)
+        gain = None if self.spec.solver.leaves_step_to_prior else solver.gain(Problem(fidelity, {}))
+        return measure(fidelity, (data.noise or 0) / scale if known else None, gain)
+
+    def _once(self, image: Hashable, what: str, find: Callable[[], T]) -> T:
+        """Found once for the image in hand, so that its problem is the same in every precision."""
+        if image != self._image:
+            self._image, self._findings = image, {}
+        if what not in self._findings:
+            self._findings[what] = find()
+        return self._findings[what]

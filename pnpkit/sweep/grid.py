@@ -1,0 +1,104 @@
+"""The cells of a sweep, made one at a time, and the hash that each is stored under."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..core.errors import InputError
+from ..core.formats import companions
+from ..io.atomic import sha256
+from ..plugins.networks import BUNDLED
+from ..registry import Registry, SolverConfig
+from ..spec.document import Document, read_document
+from ..spec.loading import overridden, validated
+from ..spec.model import Axes, Spec
+
+MAX_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: dict[str, Any]
+    document: Document
+    refusal: str | None
+    """Why the cell's spec is not valid, in which case it has no key."""
+    key: str | None
+
+
+class Grid:
+    def __init__(self, file: Path, settings: Mapping[str, Any], plugins: Iterable[Path] = (), every: bool = False):
+        self.registry = Registry(plugins)
+        document = overridden(read_document(file), settings)
+        self._base = replace(document, data={key: value for key, value in document.data.items() if key != "sweep"})
+        only_axes = replace(document, data={"sweep": document.data.get("sweep")})
+        self.axes: dict[str, list[Any]] = dict(validated(Axes, only_axes, self.registry).sweep or {})
+        if every:
+            self.axes = self._every_component() | self.axes
+        if not self.axes:
+            raise InputError(f"{file} has nothing to sweep; add, say, sweep: {{seed: [0, 1]}}, or pass --all")
+        if (count := math.prod(map(len, self.axes.values()))) > MAX_CELLS:
+            raise InputError(
+                f"{document.place(('sweep',))}: {count:,} cells are over the limit of {MAX_CELLS:,}; "
+                "shorten the lists, or split the sweep"
+            )
+        self.count, self.files = count, {file.resolve(), *self.registry.files}
+        self._digest = lru_cache(maxsize=100_000)(sha256)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values()))
+
+    def cell(self, values: dict[str, Any], environment: Mapping[str, Any]) -> Cell:
+        """`environment` holds whatever else a result depends on."""
+        try:
+            # A whole component goes in before the options that are set inside it.
+            document = overridden(self._base, dict(sorted(values.items(), key=lambda entry: entry[0].count("."))))
+            spec = validated(Spec, document, self.registry)
+        except InputError as error:
+            return Cell(values, self._base, str(error), None)
+        code = [self._digest(file) for file in (*self.registry.files, *BUNDLED.values())]
+        text = json.dumps([self._content(spec), code, environment], sort_keys=True, default=str)
+        return Cell(values, document, None, hashlib.sha256(text.encode()).hexdigest())
+
+    def require_a_valid_cell(self) -> None:
+        """A fault that all cells share, such as a misspelt key, is bad input and not a table of failures."""
+        first = None
+        for values in self:
+            if (refusal := self.cell(values, {}).refusal) is None:
+                return
+            first = first or refusal
+        raise InputError(f"no cell of the sweep is valid. In the first:\n{first}")
+
+    def _content(self, value: Any) -> Any:
+        """With each file's name and hash in place of its path, so that a moved folder keeps its results."""
+        if isinstance(value, Path):
+            self.files.update(files := companions(value))
+            return [value.name, *map(self._digest, files)]
+        if isinstance(value, BaseModel | Mapping):
+            return {str(key): self._content(entry) for key, entry in dict(value).items()}
+        return [self._content(entry) for entry in value] if isinstance(value, list | tuple) else value
+
+    def _every_component(self) -> dict[str, list[Any]]:
+        """Those that need no options. Solvers keep the options of the spec that they all have."""
+        axes: dict[str, list[Any]] = {
+            kind: [
+                entry.qualified if self.registry.clashes(entry) else entry.name
+                for entry in self.registry.of_kind(kind)
+                if getattr(entry.config, "for_images", True)
+                and not any(field.is_required() for field in entry.config.model_fields.values())
+            ]
+            for kind in ("operator", "prior", "solver")
+        }
+        solver = self._base.data.get("solver")
+        if isinstance(solver, Mapping):
+            shared = {key: value for key, value in solver.items() if key in SolverConfig.model_fields}
+            self._base = replace(self._base, data={**self._base.data, "solver": shared})
+            axes["solver.type"] = axes.pop("solver")
+        return axes

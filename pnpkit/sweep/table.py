@@ -1,0 +1,61 @@
+"""results.csv: one row for each cell."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from .cell import Result
+
+Row = dict[str, Any]
+FIGURES = ("psnr", "ssim", "rmse", "iterations", "prior_calls")
+COLUMNS = ("status", "stop", *FIGURES, "residual", "seconds", "ok")
+_STOPS = ("converged", "max_iter", "diverged")
+
+
+def label(value: Any) -> str | float:
+    """A swept value as one cell of a table."""
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def row_of(number: int, values: Mapping[str, Any], key: str | None, result: Result) -> Row:
+    """Figures are means over the inputs, and `stop` and `residual` are the worst."""
+    items = result.get("items", [])
+    row: Row = {"cell": number, **{name: label(value) for name, value in values.items()}}
+    row |= {name: result.get(name) for name in ("status", "seconds", "ok", "message")} | {"hash": key}
+    for name in FIGURES:
+        found = [item[name] for item in items]
+        row[name] = fmean(found) if found and None not in found else None
+    residuals = [item["residual"] for item in items]
+    row["residual"] = max(residuals) if residuals and None not in residuals else None
+    row["stop"] = max((item["stop"] for item in items), key=_STOPS.index, default=None)
+    return row | {column: check["verdict"] for column, check in named_checks(result).items()}
+
+
+def named_checks(result: Result) -> dict[str, Result]:
+    seen, checks = Counter[str](), {}
+    for check in result.get("checks", []):
+        seen[check["type"]] += 1
+        checks[f"check.{check['type']}" + f"-{seen[check['type']]}" * (seen[check["type"]] > 1)] = check
+    return checks
+
+
+def csv_lines(axes: Iterable[str], checks: Sequence[str], rows: Iterable[Row]) -> Iterable[bytes]:
+    columns = ["cell", *axes, *COLUMNS, *checks, "message", "hash"]
+
+    def line(values: Iterable[Any]) -> bytes:
+        csv.writer(buffer := io.StringIO()).writerow(map(_inert, values))
+        return buffer.getvalue().encode(errors="backslashreplace")
+
+    yield line(columns)
+    yield from (line(map(row.get, columns)) for row in rows)
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
