@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test test-lowest lint benchmark reproduce gpu
 
 demo: $(VENV)/installed
-	$(BIN)/pnpkit run examples/demo.yaml --out out/demo
-	$(BIN)/pnpkit verify examples/demo.yaml --out out/demo
+	$(BIN)/pnpkit demo
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest
+
+# Every ">=" of pyproject.toml as "==", in an environment of its own.
+test-lowest: build/lowest/installed
+	build/lowest/bin/python -m pytest
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -19,6 +22,9 @@ lint: $(VENV)/installed-dev
 
 benchmark: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+reproduce: $(VENV)/installed
+	$(BIN)/python -m reproduction $(ARGS)
 
 gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m cuda
@@ -34,3 +40,9 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/installed
+
+build/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n 's/^ *"\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --editable ".[dev]"
+	touch $@

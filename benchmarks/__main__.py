@@ -9,11 +9,13 @@ import torch
 
 import pnpkit.api  # noqa: F401  (so that no timing includes an import)
 
-from . import acceleration, denoisers, interfaces, solvers
+from . import acceleration, denoisers, features, interfaces, solvers
 from .harness import Settings
 
 TABLES = {
     "networks": denoisers.networks,
+    "learned": features.learned,
+    "sweeps": features.sweeps,
     "fixed-points": solvers.fixed_points,
     "jacobians": denoisers.jacobians,
     "tv": denoisers.total_variation,

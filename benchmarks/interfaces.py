@@ -51,6 +51,10 @@ def whole_commands(settings):
         for command, label, size, prior in (
             ("run", "relaxed RealSN", 64, relaxed),
             ("run", "relaxed RealSN", 256, relaxed),
+            ("run", "the defaults", 64, "learned"),
+            ("run", "the defaults", 256, "learned"),
+            ("verify", "the defaults", 64, "learned"),
+            ("verify", "certified", 64, "certified"),
             ("verify", "wavelet", 64, "wavelet"),
             ("verify", "wavelet", 256, "wavelet"),
             ("verify", "tv", 64, "tv"),

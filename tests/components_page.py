@@ -3,7 +3,9 @@
 import inspect
 
 from pnpkit.cli.catalogue import option_rows
+from pnpkit.plugins import networks
 from pnpkit.registry import CheckConfig, Registry, SolverConfig
+from pnpkit.train import model as training
 
 HEADINGS = {
     "operator": "Operators",
@@ -13,6 +15,16 @@ HEADINGS = {
     "check": "Checks",
 }
 SHARED = {"solver": SolverConfig, "check": CheckConfig}
+TRAINING = {
+    "data": training.TrainingData,
+    "network: unet": networks.UnetConfig,
+    "network: averaged": networks.AveragedConfig,
+    "network: dncnn": networks.DncnnNetworkConfig,
+    "network: blur_gauge": networks.BlurGaugeConfig,
+    "task: denoise": training.DenoiseTask,
+    "task: unroll": training.UnrollTask,
+    "task: gauge": training.GaugeTask,
+}
 
 
 def table(rows):
@@ -29,6 +41,9 @@ def page():
             if entry.source == "pnpkit":
                 own = [row for row in option_rows(entry.config) if row not in shared]
                 parts += [f"### {entry.name}", inspect.cleandoc(entry.config.__doc__), *table(own)]
+    parts += ["## Training", "The keys of a [training spec](training.md).", *table(option_rows(training.TrainSpec))]
+    for title, config in TRAINING.items():
+        parts += [f"### {title}", inspect.cleandoc(config.__doc__), *table(option_rows(config))]
     return "\n\n".join(parts)
 
 

@@ -26,6 +26,9 @@ PRIORS = {
     "tv": {"type": "tv", "iterations": 5},
     "subspace": "subspace",
     "sparse": "hard_threshold",
+    "learned": {"type": "learned", "sigma": 0.05},
+    "certified": {"type": "certified", "sigma": 0.05},
+    "gmm": "gmm",
     "network": {"type": "relaxed", "weight": 0.3, "prior": Residual(chain(1, 32, 32, 1))},
 }
 
@@ -56,7 +59,7 @@ def test_an_iteration_stays_on_the_device_and_never_waits_for_it(operator, prior
     setup.solver.step(problem, state)  # constants move over once
     with OneDevice():
         point = flat(state["x"])
-        method, batch = accelerator(acceleration, point), driver._Batch(point, keeps_best=True)
+        method, batch = accelerator(acceleration, point), driver._Batch(point)
         for k in range(3):
             image = flat(setup.solver.step(problem, state | {"x": unflat(point, state["x"])})["x"])
             update = norm(image - point)

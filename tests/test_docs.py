@@ -26,7 +26,7 @@ def _beside_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/specs.md", "docs/deepinv.md", "docs/ci.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/specs.md", "docs/deepinv.md", "docs/ci.md", "docs/blind.md"])
 def test_python_blocks_run(page):
     assert blocks(page, "python")
     for block in blocks(page, "python"):
@@ -41,9 +41,19 @@ def test_the_plugin_tutorial(cli):
     assert described[0] == verified[0] == 0 and "amount" in described[1] and "nonexpansive passed" in verified[1]
 
 
-def test_the_spec_on_the_specs_page_verifies():
-    Path("spec.yaml").write_text(blocks("docs/specs.md", "yaml")[0])
-    assert pnpkit.check("spec.yaml").ok
+@pytest.mark.parametrize(
+    ("page", "index", "command"), [("specs", 0, "verify"), ("blind", 1, "verify"), ("sweeps", 0, "sweep")]
+)
+def test_the_spec_on_a_page_succeeds(cli, page, index, command):
+    Path("spec.yaml").write_text(blocks(f"docs/{page}.md", "yaml")[index])
+    assert cli(command, "spec.yaml")[0] == 0
+
+
+def test_getting_started(cli):
+    Path("first.yaml").write_text(blocks("docs/getting-started.md", "yaml")[0])
+    results = [cli(*shlex.split(line)[1:]) for line in blocks("docs/getting-started.md", "sh")]
+    assert [status for status, _ in results] == [0, 0, 0] and "AVG certified" in results[1][1]
+    assert cli("verify", "first.yaml", "--set", "checks=[nonexpansive]", "--budget", "0.2")[0] == 1
 
 
 def test_the_readme_shows_the_demo_and_its_real_result():

@@ -1,5 +1,4 @@
-# A photograph, reconstructed from 30% of its Fourier coefficients.
-data: {sample: camera}
+# A photograph, reconstructed from 30% of its Fourier coefficients by a network that is proved to converge.
+data: {sample: camera, crop: 128}
 operator: {type: mri, ratio: 0.3}
-prior: {type: wavelet, wavelet: haar, threshold: 0.01}
-solver: pnp_pgm
+prior: certified

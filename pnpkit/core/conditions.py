@@ -49,7 +49,7 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     rms = float(norm(picture)) / math.sqrt(picture.numel() * (1 + picture.is_complex()))
     contrast = variation(y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
     # A blank image has no scale of its own, and any strength leaves it as it is.
-    least = 1e-4 * float(like.abs().max()) / lam or 1.0
+    least = 1e-4 * float(like.abs().max()) / lam or 1e-12
     return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
 
 

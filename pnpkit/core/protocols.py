@@ -162,6 +162,10 @@ class Fidelity(ABC):
             ahead = x + (root - 1) / (root + 1) * (x - before)
         return x
 
+    def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        """The prox, or a cheaper step towards it that is exact when `guess` is."""
+        return self.prox(z, gamma)
+
     def with_data(self, y: Tensor) -> Self:
         """The same term for other measurements, keeping what is known about the operator."""
         other = copy.copy(self)

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     PositiveInt,
     PrivateAttr,
+    SerializeAsAny,
     TypeAdapter,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -144,7 +145,7 @@ def _one_or_by_block(value: Any, handler: ValidatorFunctionWrapHandler, info: Va
 
 
 _ONE, _BY_BLOCK = TypeAdapter(PriorRef), TypeAdapter(dict[str, PriorRef])
-Priors = Annotated[PriorRef | dict[str, PriorRef], WrapValidator(_one_or_by_block)]
+Priors = Annotated[SerializeAsAny[PriorRef | dict[str, PriorRef]], WrapValidator(_one_or_by_block)]
 
 
 class Located(Config):

@@ -22,6 +22,8 @@ from ..spec.loading import overridden, validated
 from ..spec.model import Axes, Spec
 
 MAX_CELLS = 100_000
+JOINT = "method"
+"""The one axis whose values each set several keys together."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,14 @@ class Grid:
     def cell(self, values: dict[str, Any], environment: Mapping[str, Any]) -> Cell:
         """`environment` holds whatever else a result depends on."""
         try:
+            settings = {key: value for key, value in values.items() if key != JOINT}
+            if not isinstance(joint := values.get(JOINT, {}), Mapping):
+                raise InputError(
+                    f"{self._base.place(('sweep', JOINT))}: expected dotted keys with values, not {joint!r}"
+                )
             # A whole component goes in before the options that are set inside it.
-            document = overridden(self._base, dict(sorted(values.items(), key=lambda entry: entry[0].count("."))))
+            ordered = sorted({**settings, **joint}.items(), key=lambda entry: str(entry[0]).count("."))
+            document = overridden(self._base, {str(key): value for key, value in ordered})
             spec = validated(Spec, document, self.registry)
         except InputError as error:
             return Cell(values, self._base, str(error), None)

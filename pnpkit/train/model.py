@@ -65,12 +65,14 @@ class TrainSpec(Located):
 
     version: Literal[1] = Field(1, description="The version of the spec format.")
     seed: int = Field(0, ge=0, lt=2**63, description="Seeds the first weights, the split, the crops and the noise.")
-    data: TrainingData
+    data: TrainingData = Field(description="A file, folder or glob, or the keys below.")
     network: NetworkRef | None = Field(None, description="The architecture. Default: unet.")
     start: Weights | None = Field(
         None, description="In place of network: weights to go on from, by file or bundled name."
     )
-    task: Annotated[DenoiseTask | UnrollTask | GaugeTask, one_of(DenoiseTask, UnrollTask, GaugeTask)] = DenoiseTask()
+    task: Annotated[DenoiseTask | UnrollTask | GaugeTask, one_of(DenoiseTask, UnrollTask, GaugeTask)] = Field(
+        "denoise", validate_default=True, description="What the network is asked to do."
+    )
     steps: int = Field(10_000, ge=1, description="Updates of the weights.")
     batch: int = Field(6, ge=1, le=4096, description="Crops in each.")
     learning_rate: PositiveFloat = Field(0.01, description="The peak: it rises briefly, holds, and falls to zero.")

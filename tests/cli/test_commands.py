@@ -68,25 +68,33 @@ def test_outputs_never_replace_an_input_or_a_strangers_file(cli):
     assert status == 2 and "did not write it" in output and Path("out/a.png").read_text() == "mine"
 
 
-def test_a_full_disk_leaves_earlier_files_whole(cli, monkeypatch):
-    cli("run", "run.yaml")
-    earlier = {file: file.read_bytes() for file in Path("out").glob("[ar]*")}
+@pytest.mark.parametrize(
+    ("fault", "expected"), [(OSError(errno.ENOSPC, "No space left on device"), 2), (KeyboardInterrupt(), 130)]
+)
+@pytest.mark.parametrize("good_writes", [0, 2, 4])
+def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run_whole(cli, monkeypatch, fault, expected, good_writes):
+    cli("run", "run.yaml", "--figures", "0")
+    earlier, writes = {file.name: file.read_bytes() for file in Path("out").glob("[a-z]*.*")}, []
 
-    def full(path, data):
-        with path.open("wb") as stream:
-            stream.write(data[:10])
-        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+    def sync(descriptor):
+        if len(writes) == good_writes:
+            raise fault
+        writes.append(descriptor)
 
-    monkeypatch.setattr(Path, "write_bytes", full)
-    status, output = cli("run", "run.yaml", "--set", "seed=1")
-    assert status == 2 and "No space left" in output
-    assert all(file.read_bytes() == content for file, content in earlier.items()) and not list(Path().rglob("*.tmp"))
+    monkeypatch.setattr("os.fsync", sync)
+    for seed in (1, 2):
+        status, output = cli("run", "run.yaml", "--figures", "0", "--set", f"seed={seed}")
+        assert status == expected and (status == 130 or "No space left" in output)
+    kept = {
+        file.name: file.read_bytes() for folder in ("out", "out/previous") for file in Path(folder).glob("[a-z]*.*")
+    }
+    assert kept == earlier and not Path("out/result.json").exists() and not list(Path().rglob("*.tmp"))
 
 
 def test_verify_and_replay(cli):
     assert cli("verify", "run.yaml")[0] == 0
     report = read("out/report.json")
-    assert report["ok"] and len(report["checks"]) == 15 and report["device"] in ("cpu", "cuda")
+    assert report["ok"] and len(report["checks"]) == 18 and report["device"] in ("cpu", "cuda")
     status, output = cli("verify", "run.yaml", "--set", "checks=[{type: residual_lipschitz, max: 0.5}]")
     (check,) = read("out/report.json")["checks"]
     assert status == 1 and "failed" in output and check["constants"]["alpha"]["upper"] == 1

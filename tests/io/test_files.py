@@ -178,7 +178,7 @@ def test_nan_and_pickles_are_refused(tmp_path):
     with pytest.raises(pnpkit.InputError, match="NaN or infinity in 1 of 2"):
         truth(np.array([1, np.inf]))
     np.save(tmp_path / "a.npy", np.array([{}]))
-    with pytest.raises(pnpkit.InputError, match="cannot be read"):
+    with pytest.raises(pnpkit.InputError, match="holds pickled objects"):
         truth(tmp_path / "a.npy")
 
 
@@ -189,10 +189,11 @@ def test_nan_and_pickles_are_refused(tmp_path):
 def test_saved_measurements_give_the_simulated_result_in_any_units(tmp_path, operator, shape):
     def solve(factor, **data):
         np.save(tmp_path / "y.npy", factor * y)
-        return pnpkit.solve(data={"measurements": tmp_path / "y.npy", "shape": shape, **data}, operator=operator)[0]
+        return pnpkit.solve(data={"measurements": tmp_path / "y.npy", "shape": shape, **data}, **parts)[0]
 
-    y = pnpkit.build(data=picture(), operator=operator).problem.y[0].squeeze().numpy()
-    assert distance(solve(1, scale=1).image, pnpkit.solve(data=picture(), operator=operator)[0].image) < 1e-6
+    parts = {"operator": operator, "prior": "tv"}
+    y = pnpkit.build(data=picture(), **parts).problem.y[0].squeeze().numpy()
+    assert distance(solve(1, scale=1).image, pnpkit.solve(data=picture(), **parts)[0].image) < 1e-6
     assert distance(solve(1e4).image, 1e4 * solve(1).image) < 1e-3 and solve(1).psnr is None
 
 

@@ -66,12 +66,12 @@ def test_a_broken_plugin_is_reported_and_harms_no_other(install, cli, source, gr
 @pytest.mark.parametrize("order", [("one", "two"), ("two", "one")])
 def test_a_name_claimed_twice_must_be_qualified(install, cli, order):
     for name in order:
-        install(name, PRIOR.format(name="tv", factor=len(name) + (name == "two")))
-    with pytest.raises(pnpkit.InputError, match="write one:tv or pnpkit:tv or two:tv"):
-        pnpkit.load(data={"sample": "camera"}, operator="mri", prior="tv")
-    spec = pnpkit.load(data={"sample": "camera"}, operator="mri", prior="two:tv")
+        install(name, PRIOR.format(name="learned", factor=len(name) + (name == "two")))
+    with pytest.raises(pnpkit.InputError, match="write one:learned or pnpkit:learned or two:learned"):
+        pnpkit.load(data={"sample": "camera"}, operator="mri", prior="learned")
+    spec = pnpkit.load(data={"sample": "camera"}, operator="mri", prior="two:learned")
     assert pnpkit.load(json.loads(json.dumps(spec.resolved()))).prior.factor == 4
-    assert pnpkit.load(data={"sample": "camera"}, operator="mri").prior.weight > 0
+    assert pnpkit.load(data={"sample": "camera"}, operator="mri").prior.sigma == "auto"
     assert "claimed more than once" in cli("list")[1]
 
 

@@ -85,7 +85,9 @@ def test_a_schedule_runs_its_stages_and_is_judged_at_the_end():
     (item,) = pnpkit.solve(**parts, prior={"type": "relaxed", "weight": 0.5, "prior": prior})
     assert list(dict.fromkeys(seen)) == [1.0, 0.5, 0.8] and item.prior_calls == len(seen)
     assert item.stop == "converged" and item.image.allclose(0.9 * picture())
-    assert pnpkit.solve(**parts, prior=prior, solver={"max_iter": 3})[0].stop == "max_iter"
+    seen.clear()
+    pnpkit.solve(**parts, prior=prior, solver={"max_iter": 3})
+    assert seen == [1.0, 0.5, 0.8, 0.8]
 
 
 def test_a_schedule_of_strengths_speeds_up_inpainting_and_is_checked_at_its_final_one():

@@ -35,7 +35,7 @@ class Moody(PriorConfig):
         if self.mood in ("worker", "driver") and not (mark := Path(__file__).with_name("died")).exists():
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return lambda x: (9 if self.mood == "wild" else 0.9) * x
+        return lambda x: (float("nan") if self.mood == "wild" else 0.9) * x
 
 @hookimpl
 def pnpkit_components():
@@ -70,6 +70,11 @@ def test_each_cell_is_solved_and_verified_as_its_own_spec_would_be(sweep):
     assert float(rows()[2]["psnr"]) == pnpkit.solve("sweep.yaml", set={"operator.ratio": 0.6})[0].psnr
     page = Path("out/results.html").read_text(encoding="utf-8")
     assert page.count('class="badge failed" title') == 2 and page.count("<img") == 2
+
+
+def test_a_method_sets_several_keys_together(sweep):
+    assert sweep({"method": [{}, {"prior": "identity", "solver.max_iter": 0}]})[0] == 0
+    assert [row["iterations"] for row in rows()] == ["5.0", "0.0"]
 
 
 def test_a_rerun_does_only_what_is_missing_or_changed(sweep):

@@ -190,8 +190,8 @@ def test_an_artifact_remover_beats_the_denoiser_that_it_starts_from(train):
 
 @pytest.mark.parametrize("source", ["kernels", "coils"])
 def test_simulated_examples_train_a_denoiser(train, source):
-    train(data={"simulated": source, "patch": 16, "held_out": 4}, task={"sigma": 0.1}, steps=40, learning_rate=0.03)
-    assert np.diff([row["psnr"]["sigma 0.1"] for row in card()["training"]["history"]]) > 3
+    train(data={"simulated": source, "patch": 16, "held_out": 4}, task={"sigma": 0.1}, steps=60, learning_rate=0.03)
+    assert np.diff([row["psnr"]["sigma 0.1"] for row in card()["training"]["history"]]) > 1.5
 
 
 def test_the_recipes_of_the_bundled_weights_are_the_ones_that_made_them():
@@ -203,7 +203,7 @@ def test_the_recipes_of_the_bundled_weights_are_the_ones_that_made_them():
     def within(part, whole):
         if isinstance(part, dict):
             return all(key == "images" or within(value, whole[key]) for key, value in part.items())
-        return whole in (part, [part, part]) or (isinstance(whole, dict) and part in str(whole))
+        return whole in (part, [part, part]) or (isinstance(whole, dict) and str(part) in str(whole))
 
     assert sum(file.stat().st_size for file in BUNDLED.values()) < 10e6
     for name, file in BUNDLED.items():

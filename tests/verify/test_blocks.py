@@ -89,7 +89,7 @@ def test_x14_blind_deconvolution(rho, values, largest, end):
         assert block.flatten().tolist() == pytest.approx(end, abs=1e-6)
     met = max(problem.fidelity.smoothness_at(state, name) for state in states[:20] + states[-1:] for name in state)
     assert 0.1 * met / 1.01 == pytest.approx(largest, abs=2e-3)
-    assert objective.constants(1).M == pytest.approx(10) and objective.at(states[-1]).grad_f < (
+    assert pytest.approx(10) == objective.constants(1).M and objective.at(states[-1]).grad_f < (
         1e-9 if rho == 1 else 1e-3
     )
     assert torch.linalg.matrix_norm(

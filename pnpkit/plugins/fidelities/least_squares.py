@@ -1,9 +1,11 @@
 """g(x) = |y - Ax|^2 / 2."""
 
+import math
 import warnings
 
 from torch import Tensor
 
+from ...core.krylov import conjugate_gradients
 from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
 from ...core.protocols import Blocks, Fidelity, Operator
 from ...core.tensors import noise_like, norm
@@ -24,9 +26,20 @@ class LeastSquares(Fidelity):
         return self.operator.A_adjoint(self.operator.A(blocks["x"]) - self.y)
 
     def prox(self, z: Tensor, gamma: float) -> Tensor:
+        return data_prox(self.operator, z, self.y, gamma, self._has_closed_form(z, gamma))
+
+    def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        if self._has_closed_form(z, gamma):
+            return self.prox(z, gamma)
+        gap = z - guess - gamma * self.gradient({"x": guess}, "x")
+        # Conjugate gradients gain a fixed factor in the root of the condition number.
+        steps = math.ceil(min(30, math.sqrt(1 + gamma * self._lambda)))
+        return guess + conjugate_gradients(lambda v: v + gamma * self.operator.gram(v), gap, steps)
+
+    def _has_closed_form(self, z: Tensor, gamma: float) -> bool:
         if gamma not in self._closed_form:
             self._closed_form[gamma] = self._closed_form_is_right(z[:1], gamma)
-        return data_prox(self.operator, z, self.y, gamma, self._closed_form[gamma])
+        return self._closed_form[gamma]
 
     def _closed_form_is_right(self, like: Tensor, gamma: float) -> bool:
         y = self.operator.A(noise_like(like, seed=1))

@@ -6,6 +6,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft2, rfft2
+from torch.nn.functional import pad
 
 from ...core.blind import BlindOperator
 from ...core.protocols import Blocks
@@ -35,15 +36,20 @@ class BlindConvolution(BlindOperator):
         return whole[..., kernel.shape[2] - 1 : scene.shape[2], kernel.shape[3] - 1 : scene.shape[3]]
 
     def curvature(self, blocks: Blocks, block: str) -> float:
-        """From above: a convolution stretches by at most the peak of its transfer function."""
+        """From above: the row sums of |J|'|J| bound the largest eigenvalue of J'J."""
+        if block == "x" and self.padding in (None, "circular", "constant"):
+            return float(blocks["kernel"].abs().sum()) ** 2
+        magnitudes = {name: torch.ones_like(part) if name == block else part.abs() for name, part in blocks.items()}
+        return float(self.pullback(magnitudes, block, self.forward(magnitudes)).max())
+
+    def pullback(self, blocks: Blocks, block: str, residual: Tensor) -> Tensor:
         scene, kernel = self._scene(blocks), blocks["kernel"]
+        extent, (tall, wide) = _extent(scene), kernel.shape[2:]
+        spectrum = rfft2(pad(residual, (wide - 1, 0, tall - 1, 0)), extent)
         if block == "kernel":
-            return float(rfft2(scene, _extent(scene)).abs().square().sum(1).max())
-        if self.padding in (None, "circular", "constant"):
-            return float(kernel.abs().sum()) ** 2
-        # Padding copies pixels. The row sums of |A|'|A| bound its largest eigenvalue.
-        magnitudes = {"x": torch.ones_like(blocks["x"][:, :1]), "kernel": kernel.abs()}
-        return float(self.pullback(magnitudes, "x", self.forward(magnitudes)).max())
+            return irfft2((spectrum * rfft2(scene, extent).conj()).sum(1, keepdim=True), extent)[..., :tall, :wide]
+        spread = irfft2(spectrum * rfft2(kernel, extent).conj(), extent)[..., : scene.shape[2], : scene.shape[3]]
+        return torch.func.vjp(lambda x: self._scene({**blocks, "x": x}), blocks["x"])[1](spread)[0]
 
     def start(self, y: Tensor) -> Blocks:
         kernel = self._estimate(y.mean(1, keepdim=True))

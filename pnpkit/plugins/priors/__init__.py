@@ -55,13 +55,14 @@ class LearnedKernelConfig(PriorConfig):
 
     type: Literal["learned_kernel"] = "learned_kernel"
     strength, for_images = "sigma", False
+    pull: float = Field(0.2, ge=0, le=1, description="The share of the way back to the first estimate, at each call.")
     weights: Weights = Field("kernel", description="A file from `pnpkit train`, or a bundled name.")
     sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
 
     def build(self, ctx: BuildContext) -> Prior:
         from .operator_priors import kernel_prior
 
-        return kernel_prior(ctx, weights_file(self.weights), self.sigma)
+        return kernel_prior(ctx, weights_file(self.weights), self.sigma, self.pull)
 
 
 class LearnedCoilsConfig(PriorConfig):

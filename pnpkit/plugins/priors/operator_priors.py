@@ -15,19 +15,21 @@ from .linear import dct_rows
 
 COIL_SIDE = 48
 """The size that maps were simulated at."""
-K = dict(side=48, kn=1, kf=1e-3, cf=0.002)
 
 
 class KernelPrior(Prior):
-    """Denoises, then takes the nearest kernel that is nowhere negative and sums to 1."""
+    """Pulls towards the first estimate, denoises, and takes the nearest non-negative kernel that sums to 1.
+
+    Without the pull the kernel drifts towards no blur at all, since a denoised image is smoother than the truth.
+    """
 
     per_image = True
 
-    def __init__(self, network: Frozen, sigma: float) -> None:
-        self.network, self.sigma = network, sigma
+    def __init__(self, network: Frozen, sigma: float, first: Tensor, pull: float) -> None:
+        self.network, self.sigma, self.first, self.pull = network, sigma, Constant(first), pull
 
     def denoise(self, x: Tensor) -> Tensor:
-        return onto_simplex(self.network(x, self.sigma))
+        return onto_simplex(self.network(x.lerp(self.first.like(x), self.pull), self.sigma))
 
 
 def onto_simplex(x: Tensor) -> Tensor:
@@ -75,16 +77,20 @@ def _resampled(x: Tensor, source: list[Tensor], target: list[Tensor]) -> Tensor:
     return target[0].T @ (source[0] @ x @ source[1].T / x[0, 0].numel()) @ target[1]
 
 
-def kernel_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"]) -> Prior:
-    if sigma == "auto":
-        conditions = ctx.conditions()
-        sigma = max(K["kn"] * conditions.noise, K["kf"] * conditions.contrast)
-    return KernelPrior(frozen(ctx, file), sigma)
+def kernel_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], pull: float) -> Prior:
+    start, conditions = _start(ctx, "kernel"), ctx.conditions()
+    if start.is_complex():
+        raise InputError("learned_kernel takes real kernels only; choose another prior for this block")
+    sigma = max(conditions.noise, 0.01 * conditions.contrast) if sigma == "auto" else sigma
+    return KernelPrior(frozen(ctx, file), sigma, start, pull)
 
 
 def coil_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], frequencies: int) -> Prior:
-    conditions = ctx.conditions()
-    if conditions.start is None:
-        raise InputError("learned_coils is for the maps of a blind problem; name it as prior: {coils: ...}")
-    sigma = K["cf"] * conditions.contrast if sigma == "auto" else sigma
-    return CoilPrior(frozen(ctx, file), sigma, conditions.start, frequencies)
+    sigma = 0.002 * ctx.conditions().contrast if sigma == "auto" else sigma
+    return CoilPrior(frozen(ctx, file), sigma, _start(ctx, "coils"), frequencies)
+
+
+def _start(ctx: BuildContext, block: str) -> Tensor:
+    if (start := ctx.conditions().start) is None:
+        raise InputError(f"learned_{block} is for a block of a blind operator; name it as prior: {{{block}: ...}}")
+    return start
