@@ -14,7 +14,7 @@ from pnpkit.train.tasks import unroll
 from .sweeps import DATA
 
 PRIORS = {
-    "denoiser": {"type": "learned", "sigma": 0.03},
+    "denoiser": {"type": "learned", "sigma": 0.1},
     "AR": {"type": "learned", "weights": "ar_block_cs_10"},
 }
 SMALL_SET11 = [

@@ -15,7 +15,7 @@ from .sweeps import DATA
 
 def table(folder):
     def tv(sigma):
-        return [{"type": "tv", "weight": round(share * sigma, 4)} for share in (0.55, 0.65, 0.75)]
+        return [{"type": "tv", "weight": round(share * sigma, 4)} for share in (0.65, 0.725, 0.8)]
 
     cases = [
         (15, {"type": "dncnn", "weights": DATA / "weights/DnCNN_noise15.pth"}),

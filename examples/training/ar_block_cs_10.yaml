@@ -7,9 +7,9 @@ task:
   operator: {type: block_cs, ratio: 0.1}
   iterations: 90
   smoothness: 10
-  sigma: 0.03
-steps: 400
+  sigma: 0.1
+steps: 240
 batch: 1
-learning_rate: 0.0007
-validate_every: 50
+learning_rate: 0.001
+validate_every: 40
 precision: float16

@@ -102,6 +102,8 @@ class Prior(ABC):
     """Whether it is given complex images whole, and not as their real and imaginary parts."""
     warm_up: Sequence[Prior] = ()
     """The priors of a run's first iterations, one for each."""
+    averaged_share: float = 0.0
+    """If above 0, the schedule is the whole run, whose answer is the mean of this last share of its iterates."""
     iterations: int | None = None
     """The length of a run, where the spec states none and more would not make a better picture."""
     gain: float | None = None

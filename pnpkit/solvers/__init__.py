@@ -35,7 +35,10 @@ class SdRedConfig(SolverConfig):
         return SdRed(self.step, self.tau)
 
 
-class SplittingConfig(SolverConfig):
+class PnpAdmmConfig(SolverConfig):
+    """Plug-and-play ADMM, which has the fixed points of pnp_pgm at the same step, and takes any step."""
+
+    type: Literal["pnp_admm"] = "pnp_admm"
     step: AutoOrPositive | None = Field(  # type: ignore[assignment]
         None, description="The step size. Default: what a prior that sets its own strength asks for, else auto."
     )
@@ -44,19 +47,13 @@ class SplittingConfig(SolverConfig):
     def leaves_step_to_prior(self) -> bool:
         return self.step is None
 
-
-class PnpAdmmConfig(SplittingConfig):
-    """Plug-and-play ADMM, which has the fixed points of pnp_pgm at the same step, and takes any step."""
-
-    type: Literal["pnp_admm"] = "pnp_admm"
-
     def build(self, ctx: BuildContext) -> Solver:
         from .pnp_admm import PnpAdmm
 
         return PnpAdmm(self.step)
 
 
-class PnpHqsConfig(SplittingConfig):
+class PnpHqsConfig(SolverConfig):
     """Plug-and-play half-quadratic splitting: x <- D(prox(x)). Its fixed points are its own."""
 
     type: Literal["pnp_hqs"] = "pnp_hqs"

@@ -19,7 +19,7 @@ from .acceleration import Nesterov, Plain, accelerator, keep_rows
 
 Stop = Literal["converged", "max_iter", "diverged"]
 
-MAX_ITER, WARM_MOMENTUM = 500, 0.75
+MAX_ITER, WARM_MOMENTUM = 500, 0.85
 BLOW_UP = 100
 """A run has diverged once one update is this many times larger than both the start and the first update."""
 
@@ -71,7 +71,7 @@ def iterate(
     method: Plain = (
         Nesterov(point, WARM_MOMENTUM) if (solver.iterates or solver.momentum) and acceleration != "none" else Plain()
     )
-    batch = _Batch(point)
+    batch, averaged = _Batch(point), math.ceil(problem.prior.averaged_share * len(stages))
     solutions: dict[int, Solution] = {}
     calls_after = []
     for k in range(max_iter + 1):
@@ -89,6 +89,9 @@ def iterate(
         kept, following = method.advance(point, image, update)
         batch.record(k, point, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following
+        if 0 < len(stages) - k <= averaged:
+            batch.mean = batch.mean.lerp(image, 1 / (averaged - (len(stages) - k) + 1))
+            point = batch.mean if k == len(stages) - 1 else point
         if k % poll_interval(point) and k < max_iter:
             continue
         stopped = batch.stopped_at >= 0 if k < max_iter else torch.ones_like(kept)
@@ -111,6 +114,7 @@ def _warm_up(problem: Problem, max_iter: int) -> list[dict[str, Prior]]:
     """The priors of the first iterations. A schedule that would crowd out the final priors is run faster."""
     schedules = {block: prior.warm_up or [prior] for block, prior in problem.priors.items()}
     count = min(max(len(prior.warm_up) for prior in problem.priors.values()), max_iter - math.ceil(max_iter / 10))
+    count = max_iter if problem.prior.averaged_share else count
     return [{block: priors[k * len(priors) // count] for block, priors in schedules.items()} for k in range(count)]
 
 
@@ -122,7 +126,7 @@ class _Batch:
 
     def __init__(self, point: Tensor) -> None:
         self.images, self.keeps_best = list(range(len(point))), False
-        self.answer = point
+        self.answer = self.mean = point
         self.scale = norm(point)
         self.residual = torch.full_like(self.scale, math.inf)
         self.stopped_at = torch.full_like(self.scale, -1, dtype=torch.long)

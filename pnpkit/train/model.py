@@ -50,7 +50,7 @@ class UnrollTask(Config):
     smoothness: float = Field(10, ge=0, description="beta, the weight of |x - D(x)|^2 at the late iterates.")
     late: int = Field(3, ge=1, description="How many of the last iterates that concerns.")
     noise: float = Field(0, ge=0, description="Standard deviation of the noise added to the measurements.")
-    sigma: PositiveFloat = Field(0.04, description="The level that a noise-conditioned network is held at.")
+    sigma: PositiveFloat = Field(0.1, description="The level that a noise-conditioned network is held at.")
 
 
 class GaugeTask(Config):

@@ -3,5 +3,5 @@ data: ../../data/images/set11
 operator: {type: block_cs, matrix: ../../data/operators/phi_0_10_1089.mat}
 solver: {acceleration: nesterov, max_iter: 90}
 sweep:
-  prior: [{type: learned, sigma: 0.03}, {type: learned, weights: ar_block_cs_10}]
+  prior: [{type: learned, sigma: 0.1}, {type: learned, weights: ar_block_cs_10}]
   solver.type: [pnp_pgm, sd_red]

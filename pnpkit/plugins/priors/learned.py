@@ -13,14 +13,17 @@ from ...core.conv.chain import CPU_BATCH_PIXELS, TILE, tiles
 from ...core.errors import InputError
 from ...core.protocols import Prior
 from ...core.structure import Averaged
+from ...core.tensors import noise_like
 from ...registry import BuildContext
 from ..networks import AveragedConfig, BlurGaugeConfig, DncnnNetworkConfig
 from ..networks.network import Denoiser, Network
 from ..networks.stored import require_card, restore
 from .dncnn import load_dncnn
-from .strength import choose
+from .strength import Strength, choose
 
-SETTLING = 20
+DITHER_SEED = 1 << 20
+"""Apart from the seeds of simulated noise and probes."""
+SETTLING = 6
 """Iterations at the final strength that a prior with no promise of convergence is given by default."""
 
 
@@ -50,45 +53,63 @@ class Frozen:
 class NetworkPrior(Prior):
     local = per_image = True
 
-    def __init__(self, network: Frozen, sigma: float, theta: float | None = None, view: int = 0) -> None:
-        self.network, self.sigma, self.theta, self.view = network, sigma, theta, view
+    def __init__(self, network: Frozen, sigma: float, theta: float | None = None) -> None:
+        self.network, self.sigma, self.theta = network, sigma, theta
         if theta is not None:
             self.bounds = Bounds(lipschitz=1.0, alpha=2 * theta, averaged=theta)
 
     def denoise(self, x: Tensor) -> Tensor:
-        if not self.view:
-            return self.network(x, self.sigma)
-        # Turned, mirrored and shifted anew at each iteration, the network cannot build on its own artifacts.
-        turns, mirrored = self.view % 4, self.view // 4 % 2
-        top, left = ((self.view * a // b) % self.network.network.period for a, b in ((3, 2), (5, 3)))
-        seen = pad((x.mT if mirrored else x).rot90(turns, (2, 3)), (left, 0, top, 0), mode="replicate")
-        back = self.network(seen, self.sigma)[..., top:, left:].rot90(-turns, (2, 3))
-        return back.mT if mirrored else back
+        return self.network(x, self.sigma)
 
     def structure(self) -> Averaged | None:
         return None if self.theta is None else Averaged(self.theta)
 
 
+class Stage(Prior):
+    """One iteration of a schedule. The network sees the image turned, shifted and dithered in a way of its own.
+
+    It then cannot build on its own artifacts, and its input stays like the noisy images that it was trained on.
+    """
+
+    per_image = True
+
+    def __init__(self, network: Frozen, sigma: float, number: int, strength: Strength) -> None:
+        self.network, self.sigma, self.number = network, sigma, number
+        self.dither, self.gain = strength.dither, strength.gain
+
+    def denoise(self, x: Tensor) -> Tensor:
+        if self.dither:
+            x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
+        turns, mirrored = self.number % 4, self.number // 4 % 2
+        top, left = ((self.number * a // b) % self.network.network.period for a, b in ((3, 2), (5, 3)))
+        seen = pad((x.mT if mirrored else x).rot90(turns, (2, 3)), (left, 0, top, 0), mode="replicate")
+        back = self.network(seen, self.sigma)[..., top:, left:].rot90(-turns, (2, 3))
+        return back.mT if mirrored else back
+
+
 def frozen(ctx: BuildContext, file: Path) -> Frozen:
-    tensors, card = ctx.weights(file), require_card(file)
-    if isinstance(card.network, BlurGaugeConfig):
-        raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
-    return ctx.once(("network", file), lambda: Frozen(restore(file, card, tensors)))
+    def load() -> Frozen:
+        tensors, card = ctx.weights(file), require_card(file)
+        if isinstance(card.network, BlurGaugeConfig):
+            raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
+        return Frozen(restore(file, card, tensors))
+
+    return ctx.once(("network", file), load)
 
 
 def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
-    tensors, card = ctx.weights(file), require_card(file)
+    ctx.weights(file)  # which explains a file that cannot be read
+    card = ctx.once(("card", file), lambda: require_card(file))
     if isinstance(card.network, DncnnNetworkConfig):
-        restore(file, card, tensors)
-        return load_dncnn(ctx, file, "noise", stated=True)
+        return ctx.once(("chain", file), lambda: load_dncnn(ctx, file, "noise", stated=True))
     network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     if fixed := sigma or card.sigma:
         return NetworkPrior(network, fixed, theta)
-    strength = choose(ctx.conditions())
+    strength = choose(ctx.conditions(), is_averaged=theta is not None)
     prior = NetworkPrior(network, strength.sigma, theta)
-    prior.warm_up = [NetworkPrior(network, level, theta, view) for view, level in enumerate(strength.earlier)]
-    for stage in (prior, *prior.warm_up):
-        stage.gain = strength.gain
-    prior.iterations = None if theta else len(prior.warm_up) + SETTLING
+    prior.gain, prior.averaged_share = strength.gain, strength.averaged
+    prior.warm_up = [Stage(network, level, number, strength) for number, level in enumerate(strength.earlier)]
+    if theta is None:
+        prior.iterations = len(prior.warm_up) + (0 if strength.averaged else SETTLING)
     return prior

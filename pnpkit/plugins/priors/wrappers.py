@@ -18,7 +18,8 @@ class Wrapper(Prior):
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
         self.bounds = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor)
         self.local, self.per_image = inner.local, inner.per_image
-        self.iterations, self.gain, self.takes_complex = inner.iterations, inner.gain, inner.takes_complex
+        self.iterations, self.averaged_share = inner.iterations, inner.averaged_share
+        self.gain, self.takes_complex = inner.gain, inner.takes_complex
 
     @cached_property
     def warm_up(self) -> Sequence[Prior]:  # type: ignore[override]
