@@ -49,6 +49,8 @@ def sweep(
     if summary.first_fault:
         print(summary.first_fault)
     print(f"wrote {out / TABLE} and {out / PAGE}")
+    if set(summary.statuses) == {"refused"}:
+        raise InputError(f"every cell was refused; {summary.first_fault}")
     # Not every component suits every other, and under --all a clear refusal is the right answer.
-    harmless = {"ok", "refused"} if every and summary.statuses["ok"] else {"ok"}
+    harmless = {"ok", "refused"} if every else {"ok"}
     raise typer.Exit(not set(summary.statuses) <= harmless)

@@ -38,6 +38,9 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     # Signs in place of normal draws give the trace of a diagonal A'A exactly.
     white = noise_like(like, seed=0).sgn()
     coverage = float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2) / lam
+    if not fidelity.gaussian:
+        # Photon noise is well above its mean where the image is bright; fitted, like the strengths.
+        noise *= 2.4 - coverage
     flat = operator.A(torch.ones_like(like))
 
     def variation(v: Tensor) -> float:

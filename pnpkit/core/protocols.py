@@ -210,6 +210,15 @@ class Solver(ABC):
         """The weight of the prior in G. Solvers that iterate G override this."""
         return problem.smoothness()
 
+    def with_step(self, step: float) -> Self:
+        other = copy.copy(self)
+        other._step = step
+        return other
+
+    def damping(self, problem: Problem, block: str) -> float:
+        """The block's step as a share of the automatic one, at most 1. Residuals are divided by it."""
+        return min(1.0, self.step_size(problem) / self.auto_step(problem))
+
     def at(self, iteration: int) -> Self:
         """The solver that takes this iteration's step."""
         return self

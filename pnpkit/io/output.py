@@ -42,9 +42,9 @@ class OutputFolder:
                 (self.path / aside).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).replace(self.path / aside)
 
-    def back_up(self, names: Iterable[str]) -> None:
-        """Copy those of these files that we wrote to where `retire` puts theirs."""
-        for name in filter(self._is_ours, names):
+    def back_up(self, *endings: str) -> None:
+        """Copy our files with these endings to where `retire` puts theirs."""
+        for name in filter(self._is_ours, sorted({e[-1] for e in self._written if e[-1].endswith(endings)})):
             self.write(f"{PREVIOUS}/{name}", (self.path / name).read_bytes())
 
     def write(self, name: str, data: str | bytes | Iterable[bytes]) -> None:

@@ -38,7 +38,7 @@ def write_results(
     was_complete = (folder.path / RESULT).exists()
     folder.retire(RESULT)
     if was_complete:  # so that previous/ holds that whole run, however this one ends
-        folder.back_up(names)
+        folder.back_up(".npy", ".png")
     rows: list[dict[str, Any]] = []
     for item in items:
         array, picture, figure = _files(item.name)

@@ -39,6 +39,10 @@ class BcPnp(BlockSolver):
         step = self._steps.get(block, self._others)
         return 1 / problem.fidelity.smoothness_at(blocks, block) if step == "auto" else step
 
+    def damping(self, problem: Problem, block: str) -> float:
+        step = self._steps.get(block, self._others)
+        return 1.0 if step == "auto" or block in self.hold else min(1.0, step * problem.smoothness(block))
+
     def update(self, problem: Problem, blocks: Blocks, block: str, gamma: float) -> Tensor:
         """x_i+ = D_i(x_i - gamma grad_i g(x)). Gan et al. 2023."""
         return problem.T(blocks, gamma, block)

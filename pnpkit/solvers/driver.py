@@ -57,12 +57,12 @@ def iterate(
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))
     step, limit = solver.step_size(problem), solver.step_limit(problem)
-    damping = min(1.0, step / solver.auto_step(problem))
+    damping = [solver.damping(problem, name) for name in (layout if len(problem.priors) > 1 else ["x"])]
     unsafe = limit is not None and step >= limit
     advice = f"the step {step:g} is not below {limit:g}; lower it, or use auto" if unsafe else _PRIOR_ADVICE
     point = _pack(layout, layout)
     # A step so small that it is lost in rounding must not look like a fixed point.
-    resolution = torch.finfo(point.dtype).eps / 4 if damping < 1 else 0.0
+    resolution = torch.finfo(point.dtype).eps / 4
     # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
     # runs away from, and a hard threshold has a fixed point for nearly every support.
     risky = unsafe or solver.varies or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
@@ -85,7 +85,8 @@ def iterate(
         # Each block against its own size, or a small one could stop the run while it still moves.
         parts = zip(*(rows.split(_sizes(layout), dim=1) for rows in (point, image)), strict=True)
         shares = [_share(norm(b - a), a) for a, b in parts] if len(problem.priors) > 1 else [_share(update, point)]
-        residual = functools.reduce(torch.maximum, shares).clamp_min(resolution) / damping
+        shares = [s if d == 1 else s.clamp_min(resolution) / d for s, d in zip(shares, damping, strict=True)]
+        residual = functools.reduce(torch.maximum, shares)
         kept, following = method.advance(point, image, update)
         batch.record(k, point, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following

@@ -84,7 +84,8 @@ class Assembly:
     def _measure(self, fidelity: Fidelity, solver: Solver, scale: float) -> Conditions:
         data = self.spec.data
         known = fidelity.gaussian and (data.noise is not None or not data.measurements)
-        gain = None if self.spec.solver.leaves_step_to_prior else solver.gain(Problem(fidelity, {}))
+        free = None if fidelity.gaussian else 1.0  # a long step is made for Gaussian noise
+        gain = free if self.spec.solver.leaves_step_to_prior else solver.gain(Problem(fidelity, {}))
         return measure(fidelity, (data.noise or 0) / scale if known else None, gain)
 
     def _once(self, image: Hashable, what: str, find: Callable[[], T]) -> T:

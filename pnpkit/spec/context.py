@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ..core.blind import BlindOperator
 from ..core.conditions import Conditions
-from ..core.errors import InputError
+from ..core.errors import InputError, times
 from ..core.limits import require_memory
 from ..core.protocols import Operator, Prior
 from ..core.tensors import Shape
@@ -67,6 +68,13 @@ class Context:
         with torch.random.fork_rng(devices=[]), _BoundedAllocations():
             torch.default_generator.manual_seed(self.seed)
             operator = as_operator(config.build(self), self)
+        if isinstance(operator, BlindOperator):
+            if tuple(operator.shape) != self.shape or (self.complex_images and not operator.complex_images):
+                raise InputError(
+                    f"the model is for {'complex' if operator.complex_images else 'real'} {times(operator.shape)} "
+                    f"images, and these are {times(self.shape)}; match it with data.crop, or build it for these"
+                )
+            return operator
         return ComplexOperator(operator) if self.complex_images and not operator.complex_images else operator
 
 

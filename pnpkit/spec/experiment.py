@@ -27,7 +27,7 @@ from .context import Context, choose_device
 from .inputs import Input, as_slices, read_inputs
 from .model import Spec
 
-_LIBRARIES = ("pnpkit", "torch", "numpy", "hypothesis", "deepinv")
+_LIBRARIES = ("pnpkit", "torch", "numpy", "scipy", "pillow", "pywavelets", "scikit-image", "hypothesis", "deepinv")
 
 
 @functools.cache

@@ -135,6 +135,7 @@ def _one_or_by_block(value: Any, handler: ValidatorFunctionWrapHandler, info: Va
     names = set(value) - {"type"} if isinstance(value, Mapping) else set()
     # `--set prior.kernel=...` on a spec without a prior leaves the default's type beside the block.
     by_block = bool(names & {"x", *further}) and value.get("type", DEFAULTS["prior"]) == DEFAULTS["prior"]
+    by_block |= bool(names) and "type" not in value and getattr(info.data.get("operator"), "is_blind", False)
     if not by_block:
         one = _ONE.validate_python(value, context=info.context)
         if not further:

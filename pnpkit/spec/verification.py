@@ -81,8 +81,6 @@ class Verification:
             scope += f" Statements about runs and the truth concern at most {len(study.working.start['x'])} of {count}."
         if self._sizes > 1:
             scope += f" The operator and the step were checked at {len(self.studies)} of {self._sizes} sizes."
-        if study.is_blind:
-            scope += " Checks of the operator hold its unknowns at their start; those of a prior concern x."
         if len(groups) > self._sizes:
             scope += " Slices have operators of their own, and the middle one was checked."
         if study.working.truth is None:

@@ -60,7 +60,9 @@ def _here(job: Job) -> Result:
             result |= {key: value for key, value in report.as_dict().items() if key in ("ok", "guarantees")}
             result["checks"] = [check.as_dict() | {"details": {}} for check in report.checks]
             if not diverged and (unmet := [check for check in report.checks if not check.succeeded]):
-                result |= {"status": "failed", "message": f"{unmet[0].type}: {unmet[0].summary}"}
+                first = next((check for check in unmet if check.verdict == "error"), unmet[0])
+                status = "error" if first.verdict == "error" else "failed"
+                result |= {"status": status, "message": f"{first.type}: {first.summary}"}
     except (Exception, SystemExit) as error:
         result |= {"status": "refused" if isinstance(error, InputError) else "error", "message": one_line(error)}
     return result | {"seconds": time.perf_counter() - began}

@@ -105,7 +105,9 @@ class Grid:
             for kind in ("operator", "prior", "solver")
         }
         solver = self._base.data.get("solver")
-        if isinstance(solver, Mapping):
+        if "solver.type" in self.axes:
+            del axes["solver"]
+        elif isinstance(solver, Mapping) and "solver" not in self.axes:
             shared = {key: value for key, value in solver.items() if key in SolverConfig.model_fields}
             self._base = replace(self._base, data={**self._base.data, "solver": shared})
             axes["solver.type"] = axes.pop("solver")

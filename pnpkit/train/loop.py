@@ -1,11 +1,12 @@
 """The training loop, its validation and its checkpoints."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 60
 MAX_SKIPPED = 10
 """Steps in a row whose gradient is not finite, before the run gives up."""
+MAX_LOSS = 6
+"""A run that ends this many dB below its start has blown up."""
 _MAY_CHANGE = ("steps", "validate_every", "precision")
 
 
@@ -70,8 +73,7 @@ class Training:
             loss = self.task.loss(self.network.denoiser(), clean, random)
             descended = self.optimiser.step(loss, spec.learning_rate * rate_share(self.step, spec.steps))
             if (skipped := 0 if descended else skipped + 1) >= min(MAX_SKIPPED, spec.steps):
-                with spec.blame("learning_rate"):
-                    raise InputError(f"the gradient is NaN or infinite at step {self.step}; lower the rate")
+                self._blew_up("the gradient is NaN or infinite")
             self.step, self.seconds = self.step + 1, self.seconds + time.perf_counter() - began
             if progress:
                 progress(f"step {self.step}", self.step / spec.steps)
@@ -81,10 +83,17 @@ class Training:
             if due or time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 self._save_checkpoint()
                 saved = time.perf_counter()
+        first, last = (fmean(self.history[at]["psnr"].values()) for at in (0, -1))
+        if last < first - MAX_LOSS:
+            self._blew_up(f"the held-out PSNR has fallen from {first:.1f} to {last:.1f} dB")
         precision = getattr(torch, spec.precision)
         tensors = {name: tensor.to(precision) for name, tensor in self.network.stored().items()}
         self.folder.write(WEIGHTS, to_bytes(tensors, self._card()))
         return Trained(self.folder.path / WEIGHTS, self.history)
+
+    def _blew_up(self, sign: str) -> NoReturn:
+        with self.spec.blame("learning_rate"):
+            raise InputError(f"{sign} at step {self.step}, so no weights were written; lower the rate, in a new folder")
 
     def _build_network(self) -> None:
         spec = self.spec
@@ -120,6 +129,8 @@ class Training:
         for seed, clean in enumerate(self.examples.validation(self.task.validation_side)):
             for name, error in self.task.errors(denoise, clean.to(self.device), seed):
                 scores.setdefault(name, []).append(float(-10 * error.clamp_min(1e-20).log10()))
+        if not all(math.isfinite(score) for values in scores.values() for score in values) and self.step:
+            self._blew_up("the held-out error is NaN or infinite")
         psnr = {name: round(fmean(values), 3) for name, values in scores.items()}
         self.history.append({"step": self.step, "seconds": round(self.seconds, 1), "psnr": psnr})
         if validated:

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.checkpoint import checkpoint
 
+from ..core.blind import BlindOperator
+from ..core.errors import InputError
 from ..core.problem import Problem
 from ..core.protocols import Prior, Solver, State
 from ..core.tensors import each, flat, noise_like
@@ -101,6 +103,8 @@ class Unrolling:
     def __init__(self, config: UnrollTask, context: Context) -> None:
         self.config, self.sigma, self.validation_side = config, config.sigma, context.shape[-1]
         self.operator = context.operator(config.operator)
+        if isinstance(self.operator, BlindOperator):
+            raise InputError("unrolling needs a known operator; use blur or parallel_mri")
         self.dtype = context.dtype.to_complex() if self.operator.complex_images else context.dtype
         blank = torch.zeros(1, *context.shape, dtype=self.dtype, device=context.device)
         self.fidelity = LeastSquares(self.operator, self.operator.A(blank))

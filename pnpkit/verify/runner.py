@@ -63,4 +63,6 @@ def _outcome(config: CheckConfig, study: Study) -> Outcome:
         if os.environ.get("PNPKIT_TRACEBACK"):
             raise
         return Outcome("error", one_line(error), informative=False)
+    if study.is_blind and check.blind_scope:
+        return replace(outcome, summary=f"{check.blind_scope}: {outcome.summary}")
     return outcome

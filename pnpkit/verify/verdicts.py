@@ -84,6 +84,8 @@ class Check(ABC):
     """Whether it is cheap enough to repeat for each image size in the data, keeping the worst outcome."""
     blind = False
     """Whether it has a meaning when the operator is unknown too."""
+    blind_scope = ""
+    """The part of a blind problem that it then concerns, if not the whole."""
 
     @abstractmethod
     def run(self, study: Study) -> Outcome: ...

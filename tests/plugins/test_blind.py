@@ -146,6 +146,12 @@ def test_a_small_block_that_still_moves_keeps_the_run_going():
     )
 
 
+def test_a_tiny_step_in_one_block_cannot_pass_for_convergence():
+    parts = {"data": picture(8, dtype=torch.float64), "operator": gains(), "prior": lambda x: torch.ones_like(x)}
+    stops = [pnpkit.solve(**parts, solver={"step": {"rows": step}, "max_iter": 30})[0].stop for step in ("auto", 1e-12)]
+    assert stops == ["converged", "max_iter"]
+
+
 def test_a_held_block_stays_at_its_start():
     parts = {"data": picture(16), "operator": "blind_blur", "solver": {"hold": ["kernel"], "max_iter": 4}}
     assert torch.equal(pnpkit.solve(**parts)[0].blocks["kernel"], pnpkit.build(**parts).start["kernel"][0])

@@ -105,6 +105,9 @@ def test_a_checkpoint_of_other_settings_is_left_alone(train):
         ({"network": {"type": "unet", "blokcs": 1}}, 'network.blokcs: unknown key; did you mean "blocks"'),
         ({"network": "dncnn"}, "say which to train for"),
         ({"start": "learned"}, "conflicts with network"),
+        ({"learning_rate": 1e20}, "lower the rate"),
+        ({"learning_rate": 30}, "lower the rate"),
+        ({"task": {"type": "unroll", "operator": "blind_blur"}}, "needs a known operator"),
         ({"task": "gauge"}, "go together"),
     ],
 )

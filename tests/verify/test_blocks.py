@@ -41,7 +41,7 @@ def blind_problem(y, start, prior):
 def inexact_step(a):
     """g = x^2 / 2, from 0, with a denoiser that is off by 1."""
     fidelity = problem_of(row(0.0)[0], {"type": "inpainting", "ratio": 1}, prior="tv").fidelity
-    objective = Objective(pnpkit.Problem(fidelity, {"x": standard_normal()}), SOLVER.update, 1 / a, 1e-12, True)
+    objective = Objective(pnpkit.Problem(fidelity, {"x": standard_normal()}), SOLVER.update, 1 / a, 1e-12)
     return replace(objective.at({"x": row(0.0)}).move("x", row(1.0)), L=1.0), objective.constants(1.0, 1.0)
 
 
@@ -64,10 +64,10 @@ def test_x12_theorem_1_needs_the_corrected_b2():
 
 def test_x13_a_fixed_step_can_raise_a_bilinear_objective():
     start = {"x": row(1.0), "kernel": row(4.0)}
-    point = Objective(blind_problem(row(0.0), start, standard_normal()), SOLVER.update, 0.5, 1e-12, True).at(start)
+    point = Objective(blind_problem(row(0.0), start, standard_normal()), SOLVER.update, 0.5, 1e-12).at(start)
     move = point.move("x", row(0.0))
     assert (float(move.after.blocks["x"]), move.after.f - point.f) == pytest.approx((-3.5, 101.25))
-    assert one_step(move).use <= 1 and list(one_sweep([move])) == []
+    assert [*one_step(move), *one_sweep([move])] == []
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_x14_blind_deconvolution(rho, values, largest, end):
     problem, solver = blind_problem(row(1, 1.5, 0.5), states[0], Relaxed(mixture, rho)), BcPnp(0.1, False, [], 0)
     for _ in range(100):
         states.append(solver.step(problem, states[-1]))
-    objective = Objective(problem, solver.update, 0.1, 1e-12, True)
+    objective = Objective(problem, solver.update, 0.1, 1e-12)
     assert [objective.at(states[k]).f for k in (0, 1, 100)] == pytest.approx(values, abs=1e-6)
     for block in states[-1].values():
         assert block.flatten().tolist() == pytest.approx(end, abs=1e-6)
@@ -169,6 +169,18 @@ class Claimed(pnpkit.Prior):
         return self.function(x)
 
 
+class Flat(Convolution):
+    def curvature(self, blocks, block):
+        return super().curvature(blocks, block) / 100
+
+
+class Uphill(pnpkit.Solver):
+    iterates = "T"
+
+    def step(self, problem, state):
+        return {"x": state["x"] + self.step_size(problem) * problem.grad(state)}
+
+
 class WrongPullback(Convolution):
     def pullback(self, blocks, block, residual):
         return super().pullback(blocks, block, residual) * (1.01 if block == "kernel" else 1)
@@ -181,6 +193,9 @@ class WrongPullback(Convolution):
         ("block_rate", BLUR | {"solver": Overshooting("auto", False, [], 0)}),
         ("block_rate", BLUR | {"solver": Timid("auto", False, [], 0)}),
         ("block_descent", {"operator": "mri", "prior": Claimed(lambda x: 1.2 * x)}),
+        ("block_descent", {"operator": "mri", "prior": "gmm", "solver": Uphill()}),
+        ("block_rate", {"operator": "mri", "prior": "gmm", "solver": Uphill()}),
+        ("block_descent", BLUR | {"operator": Flat((1, 12, 12), {"kernel": row(0.5, 0.5)})}),
         ("mmse_jacobian", {"operator": "mri", "prior": Claimed(lambda x: smooth(x) - 0.1 * x)}),
         ("gradient", {"operator": WrongPullback((1, 12, 12), {"kernel": row(0.5, 0.5)}), "prior": "gmm"}),
     ],
@@ -189,6 +204,24 @@ def test_the_fault_is_caught_with_a_witness_that_replays(check, parts, tmp_path)
     spec = pnpkit.load(data=picture(12), checks=[check], **parts)
     assert pnpkit.check(spec, out=tmp_path).checks[0].verdict == "failed"
     assert pnpkit.replay(next((tmp_path / "witnesses").iterdir()), spec).violated
+
+
+def test_a_solver_that_bypasses_its_update_is_not_passed():
+    class Elsewhere(BcPnp):
+        def step(self, problem, state):
+            return state
+
+    report = pnpkit.check(data=picture(12), checks=["block_descent"], solver=Elsewhere("auto", False, [], 0), **BLUR)
+    assert report.checks[0].verdict == "not_applicable"
+
+
+def test_a_model_that_is_not_linear_in_its_block_raises_no_alarm():
+    class Squared(Convolution):
+        def forward(self, blocks):
+            return super().forward(blocks | {"kernel": blocks["kernel"] ** 2})
+
+    parts = BLUR | {"operator": Squared((1, 12, 12), {"kernel": row(0.7, 0.7)})}
+    assert pnpkit.check(data=picture(12), checks=BLOCK_CHECKS, budget=0.4, **parts).ok
 
 
 def test_a_plugin_may_supply_its_own_regulariser():

@@ -101,6 +101,8 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     ctx.weights(file)  # which explains a file that cannot be read
     card = ctx.once(("card", file), lambda: require_card(file))
     if isinstance(card.network, DncnnNetworkConfig):
+        if sigma:
+            raise InputError(f"{file.name} is a DnCNN, which takes no sigma; remove it, or wrap the prior in scaled")
         return ctx.once(("chain", file), lambda: load_dncnn(ctx, file, "noise", stated=True))
     network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None

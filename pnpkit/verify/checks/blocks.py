@@ -1,17 +1,20 @@
 """The descent and the rate of block-coordinate PnP, over starts, steps, orders and denoiser errors."""
 
+import copy
 import math
 import random
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, ClassVar
 
 from hypothesis import strategies as st
 from torch import Tensor
 
 from ...core.blind import BlockSolver
 from ...core.problem import Problem
-from ...core.protocols import Blocks
+from ...core.protocols import Blocks, Solver
 from ...core.structure import is_ours
 from ...core.tensors import noise_like, unit
 from ..search.draws import explore
@@ -44,6 +47,8 @@ RUNS = st.builds(
 
 class BlockCheck(Check):
     blind = True
+    results: ClassVar[set[str]]
+    """What must have been tested, for the check to pass."""
 
     @abstractmethod
     def on_sweep(self, point: Point, errors: Blocks, order: random.Random) -> tuple[list[Comparison], Point]:
@@ -56,6 +61,10 @@ class BlockCheck(Check):
         if unknown := [name for name, prior in bench.problem.priors.items() if prior.regulariser is None]:
             return _without_objective(study, unknown)
         study.require_a_function()
+        if isinstance(bench.solver, BlockSolver) and not is_ours(bench.solver) and not _sweeps_by_updates(study):
+            raise NotApplicable("the solver's step does not go through its update, so testing that would show nothing")
+        if not isinstance(bench.solver, BlockSolver) and bench.solver.with_step(0.5).step_size(bench.problem) != 0.5:
+            raise NotApplicable("the solver does not take the step size that it is given")
         found: dict[tuple[Probe | None, Run], list[Comparison]] = {}
 
         def start(probe: Probe | None) -> Blocks:
@@ -68,8 +77,8 @@ class BlockCheck(Check):
         score((None, Run(2.0, 0.0, 0)))
         explore(st.tuples(study.scene.probes(), RUNS), score, study.effort(16), study.seed)
         tested = sorted(((c, draw) for draw, some in found.items() for c in some), key=lambda entry: entry[0].use)
-        if not tested:
-            raise NotApplicable("no run kept its step below 1 / L_max, which the theorems assume")
+        if all(c.use <= 1 for c, _ in tested) and not self.results <= {c.name for c, _ in tested}:
+            raise NotApplicable("no sweep kept its step below 1 / L_max, which the theorems assume")
         uses, (worst, (probe, run)) = {c.name: c.use for c, _ in tested}, tested[-1]
         if worst.use <= 1:
             shares = ", ".join(f"{name} {min(use, 1):.0%}" for name, use in sorted(uses.items()))
@@ -91,18 +100,35 @@ class BlockCheck(Check):
         bench = study.precise.image(0)
         problem, start = bench.problem, {name: bench.tensor(block) for name, block in start.items()}
         gamma = 1 / (run.a * max(problem.fidelity.smoothness_at(start, name) for name in start))
-        update = bench.solver.update if isinstance(bench.solver, BlockSolver) else _step_T
+        update = bench.solver.update if isinstance(bench.solver, BlockSolver) else partial(_own_step, bench.solver)
         rounding = 100 * bench.rounding + (0 if is_ours(problem.prior) else study.prior_tolerance)
-        quadratic = problem.fidelity.least_squares or is_ours(problem.operator)
-        point, order = Objective(problem, update, gamma, rounding, quadratic).at(start), random.Random(run.seed)
+        point, order = Objective(problem, update, gamma, rounding).at(start), random.Random(run.seed)
         for _ in range(SWEEPS):
             errors = {n: run.error * size(x) * unit(noise_like(x, order.getrandbits(32))) for n, x in start.items()}
             comparisons, point = self.on_sweep(point, errors, order)
             yield from comparisons
+            if any(comparison.use > 1 for comparison in comparisons):
+                return  # further sweeps may run off to where f cannot be evaluated
 
 
-def _step_T(problem: Problem, blocks: Blocks, block: str, gamma: float) -> Tensor:
-    return problem.T(blocks, gamma, block)
+def _own_step(solver: Solver, problem: Problem, blocks: Blocks, block: str, gamma: float) -> Tensor:
+    solver = solver.with_step(gamma)
+    return solver.step(problem, solver.init(problem, blocks))[block]
+
+
+def _sweeps_by_updates(study: Study) -> bool:
+    bench, calls = study.working.image(0), []
+    solver = copy.copy(bench.solver)
+    assert isinstance(solver, BlockSolver)
+    update = solver.update
+
+    def watched(*arguments: Any, **named: Any) -> Tensor:
+        calls.append(update(*arguments, **named))
+        return calls[-1]
+
+    solver.update = watched  # type: ignore[method-assign]
+    solver.step(bench.problem, solver.init(bench.problem, bench.start))
+    return bool(calls)
 
 
 def _each_once(point: Point, errors: Blocks, order: random.Random) -> list[Move]:
@@ -114,13 +140,17 @@ def _each_once(point: Point, errors: Blocks, order: random.Random) -> list[Move]
 
 
 class BlockDescent(BlockCheck):
+    results: ClassVar = {"P2-L2", "P2-L1"}
+
     def on_sweep(self, point: Point, errors: Blocks, order: random.Random) -> tuple[list[Comparison], Point]:
         moves, block = _each_once(point, errors, order), order.choice(list(errors))
         again = moves[-1].after.move(block, errors[block])  # as a random order may
-        return [*map(one_step, [*moves, again]), *one_sweep(moves)], again.after
+        return [*(c for move in (*moves, again) for c in one_step(move)), *one_sweep(moves)], again.after
 
 
 class BlockRate(BlockCheck):
+    results: ClassVar = {"P2-T1", "P2-T2"}
+
     def on_sweep(self, point: Point, errors: Blocks, order: random.Random) -> tuple[list[Comparison], Point]:
         moves, from_here = _each_once(point, errors, order), [point.move(*entry) for entry in errors.items()]
         return [*sequential_rate(moves), *random_rate(from_here)], moves[-1].after

@@ -23,7 +23,7 @@ def _residual(bench: Bench, x: Tensor) -> float:
 
 
 class BoundedResidual(Check):
-    blind = True
+    blind, blind_scope = True, "for the prior of x alone"
 
     def __init__(self, limit: float | None) -> None:
         self.limit = limit

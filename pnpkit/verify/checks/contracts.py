@@ -31,6 +31,7 @@ def relative(error: float, scale: float) -> float:
 
 class Contract(Check):
     every_size = blind = True
+    blind_scope = "for x alone, with the other blocks at their start"
     examples = 32
     claim: str
     breach: str
@@ -168,7 +169,7 @@ class Prox(Contract):
 class Gradient(Contract):
     claim = "the fidelity's gradient matches finite differences"
     breach = "the fidelity's gradient is not that of its value"
-    examples = 16
+    examples, blind_scope = 16, ""
 
     def tolerance(self, study: Study) -> float:
         fidelity = study.working.problem.fidelity

@@ -38,7 +38,7 @@ def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limi
 
 
 class PairCheck(Check):
-    blind = True
+    blind, blind_scope = True, "for the prior of x alone"
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         shift, limit = witness.notes["shift"], witness.notes["limit"]

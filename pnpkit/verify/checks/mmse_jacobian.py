@@ -59,7 +59,8 @@ class MmseJacobian(Check):
         if slope <= rounding:
             summary = f"{seen} 0, to rounding, so its Jacobian may be singular"
             return Outcome("measured", summary, constants, informative=False, witness=witness)
-        summary = f"no eigenvalue below {digits(slope)} was found (Lanczos at {len(draws)} points)"
+        where = f"the prior of {' or '.join(blocks)}"
+        summary = f"no eigenvalue below {digits(slope)} was found for {where} (Lanczos at {len(draws)} points)"
         return Outcome("passed", summary, constants, witness=witness)
 
     def replay(self, study: Study, witness: Witness) -> Reading:

@@ -83,8 +83,6 @@ class Objective:
     update: Update
     gamma: float
     rounding: float
-    trusts_curvature: bool
-    """Whether g is known to be quadratic in each block. If not, its curvature along each step is measured."""
 
     def regulariser(self, block: str) -> Regulariser:
         regulariser = self.problem.priors[block].regulariser
@@ -128,6 +126,12 @@ class Point:
         )
         return math.hypot(*map(size, parts))
 
+    def _is_quadratic(self, block: str, d: Tensor, g_at_end: float) -> bool:
+        """Along d, by its third difference. If it is, the stated curvature must hold; if not, that is only a guide."""
+        value, x = self.objective.problem.fidelity.value, self.blocks[block]
+        first, second = (float(value({**self.blocks, block: x + share * d})) for share in (1 / 3, 2 / 3))
+        return abs(g_at_end - 3 * second + 3 * first - self.g) <= 8 * self.objective.rounding * (self.g + g_at_end)
+
     def move(self, block: str, error: Tensor) -> "Move":
         """The solver's step in one block, with `error` added to the denoiser's output."""
         objective, problem = self.objective, self.objective.problem
@@ -136,7 +140,7 @@ class Point:
         moved = objective.update(inexact, copies, block, objective.gamma)
         after = objective.at({**self.blocks, block: moved}, {n: h for n, h in self.h.items() if n != block})
         d, L = moved - self.blocks[block], problem.fidelity.smoothness_at(self.blocks, block) * (1 + 1e-3)
-        if not objective.trusts_curvature and size(d) > 0:
+        if size(d) > 0 and not self._is_quadratic(block, d, after.g):
             L = max(L, 2 * (after.g - self.g - float(dot(problem.grad(self.blocks, block), d))) / size(d) ** 2)
         return Move(self, after, block, size(d), size(error), moved - error, L)
 
@@ -160,10 +164,11 @@ def _between(name: str, needed: float, allowed: float, fall: float, slack: float
     return Comparison(name, lhs, rhs, slack)
 
 
-def one_step(move: Move) -> Comparison:
-    """P2-L2: f falls by eta |d|^2, less Lam eps^2 / 2."""
-    c, slack = move.before.objective.constants(move.L), move.before.slack + move.after.slack
-    return _between("P2-L2", c.eta * move.length**2, c.Lam * move.error**2 / 2, move.before.f - move.after.f, slack)
+def one_step(move: Move) -> Iterator[Comparison]:
+    """P2-L2: f falls by eta |d|^2, less Lam eps^2 / 2. With eta <= 0 that would let f rise, and show nothing."""
+    if (c := move.before.objective.constants(move.L)).eta > 0:
+        fall, slack = move.before.f - move.after.f, move.before.slack + move.after.slack
+        yield _between("P2-L2", c.eta * move.length**2, c.Lam * move.error**2 / 2, fall, slack)
 
 
 def _distance(a: Blocks, b: Blocks) -> float:
