@@ -88,7 +88,10 @@ def iterate(
         shares = [s if d == 1 else s.clamp_min(resolution) / d for s, d in zip(shares, damping, strict=True)]
         residual = functools.reduce(torch.maximum, shares)
         kept, following = method.advance(point, image, update)
-        batch.record(k, point, update, residual, kept, tol if k >= len(stages) else -1.0)
+        answer = point
+        if len(problem.priors) > 1:  # an extrapolated kernel or map need not keep its prior's constraints
+            answer = torch.cat([point[:, : _sizes(layout)[0]], image[:, _sizes(layout)[0] :]], dim=1)
+        batch.record(k, answer, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following
         if 0 < len(stages) - k <= averaged:
             batch.mean = batch.mean.lerp(image, 1 / (averaged - (len(stages) - k) + 1))

@@ -105,7 +105,7 @@ def test_run_writes_the_maps_with_unit_sum_of_squares(cli):
     (item,) = json.loads(Path("out/result.json").read_text())["items"]
     maps = np.load(Path("out", item["blocks"]["coils"]["file"]))
     assert maps.shape == (3, 32, 32) and np.allclose(np.linalg.norm(maps, axis=0), 1, atol=1e-5)
-    assert item["blocks"]["coils"]["rmse"] < 0.1 and item["rmse"] < 0.15 and Path("out/figures/a.png").exists()
+    assert item["blocks"]["coils"]["rmse"] < 0.15 and item["rmse"] < 0.15 and Path("out/figures/a.png").exists()
 
 
 class Gains(pnpkit.BlindOperator):

@@ -60,7 +60,7 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser_path) as browser:
         page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
         page.on("request", lambda request: requests.append(request.url))
-        page.on("console", errors.append)
+        page.on("console", lambda event: errors.append(event))
         page.goto(alone.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()] and not errors
         assert page.title() == "pnpkit verify: not ok" and "<script>" in page.inner_text("#check-6")

@@ -34,7 +34,14 @@ def blind_mri(config: BlindMriConfig, ctx: BuildContext) -> Operator:
 def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
     if ctx.shape[0] != 1:
         raise InputError(f"the images have {ctx.shape[0]} channels, and MRI takes one; set data.grey: true")
-    return kspace_mask(config, ctx)
+    mask = kspace_mask(config, ctx)
+    if config.mask is None and ctx.measurements is None:  # a drawn mask always has the points that calibration needs
+        rows, columns = (
+            torch.arange(coils.KERNEL) - coils.KERNEL // 2 + n // 2 * (config.dc == "centre") for n in mask.shape
+        )
+        mask = mask.clone()
+        mask[rows[:, None] % len(mask), columns % mask.shape[1]] = 1
+    return mask
 
 
 def _known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
