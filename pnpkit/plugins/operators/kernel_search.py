@@ -24,6 +24,9 @@ from .kernels import elliptical
 
 LARGEST, SMALLEST_GAUGED = 384, 44
 """The side of the part of a picture that is looked at, and the least that the network takes."""
+SOFTNESS, MOST_NEGATIVE = 0.16, 0.005
+"""On scikit-image's photographs: the variance in square pixels that the network reads too much, and a share of
+pixels that the true kernel stays below."""
 ROUNDS = 12
 """At each scale."""
 EDGE_COSTS, WEAKEST_EDGE, RIDGE = (1e-2, 8e-4), 0.04, 1.0
@@ -44,16 +47,45 @@ def kernel_estimator(ctx: BuildContext, side: int) -> Callable[[Tensor], Tensor]
         y = _busiest(picture.cpu())
         if side == 1 or y.std() == 0:
             return elliptical(torch.zeros(2, 2), side).to(picture)[None, None]
+        light = y[0, 0].float()
         y = ((y - y.mean()) * (0.22 / y.std())).float()  # the contrast that the constants below are for
         if min(y.shape[2:]) >= SMALLEST_GAUGED:
             views = [((), 1), ((2,), -1), ((3,), -1), ((2, 3), 1)]
             readings = [gauge(y.flip(axes), y.new_zeros(1))[0] * y.new_tensor([1, 1, sign, 1]) for axes, sign in views]
             yy, xx, xy, odds = torch.stack(readings).mean(0).tolist()
             if odds > 0:
-                return elliptical(torch.tensor([[yy, xy], [xy, xx]]), side).to(picture)[None, None]
+                return _plausible(torch.tensor([[yy, xy], [xy, xx]]), light, side).to(picture)[None, None]
         return _coarse_to_fine(y, side, denoise).to(picture)[None, None]
 
     return estimate
+
+
+def _plausible(spread: Tensor, y: Tensor, side: int) -> Tensor:
+    """That Gaussian less a photograph's own softness, narrowed until undoing it needs no negative light."""
+    widths, axes = torch.linalg.eigh(spread)
+    widths, picture = (widths.clamp_min(0).square() - SOFTNESS).clamp_min(0).sqrt(), _periodic(y, side)[0]
+    for share in np.geomspace(1, 0.4, 16):
+        kernel = elliptical(axes * (float(share) * widths) @ axes.T, side)
+        if y.min() < -0.1 * y.max() or _negative_share(picture, kernel, y.shape) <= MOST_NEGATIVE:
+            break
+    return kernel
+
+
+def _negative_share(y: Tensor, kernel: Tensor, size: torch.Size) -> float:
+    """Of a Wiener estimate's pixels, those clearly below zero."""
+    transfer = _transfer(kernel, y)
+    sharp = irfft2(rfft2(y) * transfer.conj() / (transfer.abs().square() + 0.01 * _laplacian(y)), y.shape)
+    return float((sharp[: size[0], : size[1]] < -0.05 * y.max()).float().mean())
+
+
+def _transfer(kernel: Tensor, like: Tensor) -> Tensor:
+    side = len(kernel)
+    return rfft2(pad(kernel, (0, like.shape[1] - side, 0, len(like) - side)).roll((-(side // 2),) * 2, (0, 1)))
+
+
+def _laplacian(like: Tensor) -> Tensor:
+    down, across = torch.fft.fftfreq(len(like))[:, None], torch.fft.rfftfreq(like.shape[1])
+    return 4 * ((math.pi * down).sin().square() + (math.pi * across).sin().square())
 
 
 def _busiest(y: Tensor) -> Tensor:
@@ -78,9 +110,7 @@ def _coarse_to_fine(y: Tensor, side: int, denoise: Denoiser) -> Tensor:
         picture, seen = _periodic(small[0, 0], size)
         kernel = _centred(interpolate(kernel[None, None], (size, size), mode="bilinear")[0, 0])
         for weight in itertools.islice(weights, ROUNDS):
-            transfer = rfft2(
-                pad(kernel, (0, picture.shape[1] - size, 0, len(picture) - size)).roll((-(size // 2),) * 2, (0, 1))
-            )
+            transfer = _transfer(kernel, picture)
             cartoon = _cartoon(picture, transfer, float(weight))
             # Beyond the border the fit stands in for the picture, so that nothing need be assumed there.
             picture = picture.where(seen, irfft2(rfft2(cartoon) * transfer, picture.shape))
@@ -109,8 +139,7 @@ def _strong(slopes: Tensor, least_square: float) -> Tensor:
 
 def _cartoon(y: Tensor, transfer: Tensor, weight: float) -> Tensor:
     """Deblurs with a cost on the number of edges, by half-quadratic splitting (Xu et al. 2011)."""
-    down, across = torch.fft.fftfreq(len(y))[:, None], torch.fft.rfftfreq(y.shape[1])
-    laplacian = 4 * ((math.pi * down).sin().square() + (math.pi * across).sin().square())
+    laplacian = _laplacian(y)
     data, power, x, coupling = transfer.conj() * rfft2(y), transfer.abs().square(), y, 2 * weight
     while coupling < 1e3:
         edges = _strong(_slopes(x), weight / coupling)
