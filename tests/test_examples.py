@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 import pnpkit
@@ -9,3 +12,11 @@ def test_an_example_reconstructs_and_verifies(file):
     (item,) = pnpkit.solve(file)
     assert item.stop == "converged" and item.psnr > item.start_psnr + 1
     assert pnpkit.check(file, set={"data.crop": 32}, budget=0.3).ok
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("file", sorted((ROOT / "reproduction").glob("*/*.yaml")), ids=lambda file: file.stem)
+def test_a_reproduction_spec_is_valid(file, cli, research_data):
+    Path("data").symlink_to(research_data)
+    Path("reproduction/paper").mkdir(parents=True)
+    assert cli("validate", shutil.copy(file, "reproduction/paper"))[0] == 0
