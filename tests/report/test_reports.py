@@ -27,7 +27,7 @@ class Echo(CheckConfig):
 def folder(tmp_path_factory):
     checks = [
         "adjoint",
-        {"type": "residual_lipschitz", "max": 0.5},
+        {"type": "residual_lipschitz", "max": 0.01},
         "s_rec",
         "s_rec_range",
         "error_bound",
