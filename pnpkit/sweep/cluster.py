@@ -26,6 +26,7 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         raise InputError('workers need dask; pip install distributed, or the extra "dask"') from None
     with contextlib.ExitStack() as stack:
         if workers:
+            stack.callback(_restore, dict(os.environ))  # dask sets its workers' variables in this process
             threads = str(max(1, (os.cpu_count() or 1) // workers))
             environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
             stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": environment}))
@@ -48,6 +49,11 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
                 f"no dask scheduler answers at {scheduler} ({one_line(error)}); give an address such as tcp://HOST:8786"
             ) from None
         yield client
+
+
+def _restore(environment: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
 
 
 def results(client: Any, jobs: Iterable[tuple[str, Job]]) -> Iterator[tuple[str, Result]]:

@@ -133,8 +133,9 @@ def test_a_killed_driver_resumes_to_the_rows_of_an_unbroken_run(sweep):
 
 def test_a_local_cluster_survives_the_death_of_a_worker(sweep):
     axes = {"prior.mood": ["calm", "worker", "angry"], "seed": [0, 1]}
+    threads = os.environ.get("OMP_NUM_THREADS")
     sweep(axes, "--workers", "2", prior="moody")
-    assert Path("died").exists()
+    assert Path("died").exists() and os.environ.get("OMP_NUM_THREADS") == threads
     sweep(axes, out="alone", prior="moody")
     assert rows(timeless=True) == rows("alone", timeless=True)
 
