@@ -82,15 +82,16 @@ def iterate(
         image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
         update = norm(image - point)
-        # Each block against its own size, or a small one could stop the run while it still moves.
-        parts = zip(*(rows.split(_sizes(layout), dim=1) for rows in (point, image)), strict=True)
-        shares = [_share(norm(b - a), a) for a, b in parts] if len(problem.priors) > 1 else [_share(update, point)]
+        answer, shares = point, [_share(update, point)]
+        if len(problem.priors) > 1:
+            # Each block against its own size, or a small one could stop the run while it still moves.
+            before, after = (rows.split(_sizes(layout), dim=1) for rows in (point, image))
+            shares = [_share(norm(b - a), a) for a, b in zip(before, after, strict=True)]
+            # An extrapolated kernel or map need not keep its prior's constraints.
+            answer = torch.cat([before[0], *after[1:]], dim=1)
         shares = [s if d == 1 else s.clamp_min(resolution) / d for s, d in zip(shares, damping, strict=True)]
         residual = functools.reduce(torch.maximum, shares)
         kept, following = method.advance(point, image, update)
-        answer = point
-        if len(problem.priors) > 1:  # an extrapolated kernel or map need not keep its prior's constraints
-            answer = torch.cat([point[:, : _sizes(layout)[0]], image[:, _sizes(layout)[0] :]], dim=1)
         batch.record(k, answer, update, residual, kept, tol if k >= len(stages) else -1.0)
         point = following
         if 0 < len(stages) - k <= averaged:

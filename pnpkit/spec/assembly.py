@@ -56,9 +56,8 @@ class Assembly:
         def conditions(block: str) -> Conditions:
             asked.add(block)
             self.one_at_a_time = True
-            if block != "x":
-                return measure_block(first, block, self._once(image, "x", partial(self._measure, first, solver, scale)))
-            return self._once(image, "x", partial(self._measure, first, solver, scale))
+            of_image = self._once(image, "x", partial(self._measure, first, solver, scale))
+            return of_image if block == "x" else measure_block(first, block, of_image)
 
         priors = {name: self._prior(context, name, block, partial(conditions, name)) for name, block in start.items()}
         if self.one_at_a_time:

@@ -26,20 +26,8 @@ class ConvChain:
     def __call__(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() and x.requires_grad:
             return _Differentiable.apply(x, self)
-        on_cpu = x.device.type == "cpu"
-        tile = TILE if on_cpu else 4 * TILE
-        count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))
-        out = x.new_empty(len(x), len(self.layers[-1].weight), *x.shape[2:])
         forwards = [layer.forward for layer in self.layers]
-        for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
-            range(0, len(x), count),
-            tiles(x.shape[2], self.reach[0], tile),
-            tiles(x.shape[3], self.reach[1], tile),
-        ):
-            images = slice(first, first + count)
-            result = self._run(forwards, x[images, :, rows, columns])
-            out[images, :, kept_rows, kept_columns] = result[:, :, inner_rows, inner_columns]
-        return out
+        return in_tiles(lambda part: self._run(forwards, part), x, len(self.layers[-1].weight), self.reach)
 
     def linearise(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         """The output at x, and products with the Jacobian there and with its transpose."""
@@ -85,7 +73,23 @@ def _scratch(like: Tensor, size: int) -> Tensor:
     return _kept.memory[: size * like.element_size()].view(like.dtype)
 
 
-def tiles(size: int, halo: int, longest: int, period: int = 1) -> Iterator[tuple[slice, slice, slice]]:
+def in_tiles(
+    apply: Callable[[Tensor], Tensor], x: Tensor, channels: int, reach: Sequence[int], period: int = 1
+) -> Tensor:
+    """apply(x), a few images or one tile at a time, for a map that looks `reach` pixels along each axis."""
+    on_cpu = x.device.type == "cpu"
+    tile = TILE if on_cpu else 4 * TILE
+    count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))
+    out = x.new_empty(len(x), channels, *x.shape[2:])
+    for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
+        range(0, len(x), count), _tiles(x.shape[2], reach[0], tile, period), _tiles(x.shape[3], reach[1], tile, period)
+    ):
+        images = slice(first, first + count)
+        out[images, :, kept_rows, kept_columns] = apply(x[images, :, rows, columns])[:, :, inner_rows, inner_columns]
+    return out
+
+
+def _tiles(size: int, halo: int, longest: int, period: int) -> Iterator[tuple[slice, slice, slice]]:
     """What to read, which part of the result is exact, and where that part belongs. Reads start on the period."""
     side = -(-size // -(-size // longest))
     side, halo = side + -side % period, halo + -halo % period

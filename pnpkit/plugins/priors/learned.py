@@ -1,7 +1,6 @@
 """Priors from the weights that `pnpkit train` writes."""
 
 import copy
-import itertools
 from pathlib import Path
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...core.bounds import Bounds
-from ...core.conv.chain import CPU_BATCH_PIXELS, TILE, tiles
+from ...core.conv.chain import in_tiles
 from ...core.errors import InputError
 from ...core.protocols import Prior
 from ...core.structure import Averaged
@@ -37,17 +36,12 @@ class Frozen:
         if (key := (x.device, x.dtype)) not in self._maps:
             with torch.inference_mode(False):
                 self._maps[key] = copy.deepcopy(self.network).requires_grad_(False).to(*key).denoiser()
-        planes, longest = x.reshape(-1, 1, *x.shape[2:]), TILE if x.device.type == "cpu" else 4 * TILE
-        count = max(1, (CPU_BATCH_PIXELS if x.device.type == "cpu" else longest**2) // planes[0].numel())
-        out = torch.empty_like(planes)
-        for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
-            range(0, len(planes), count),
-            *(tiles(side, self.network.reach, longest, self.network.period) for side in x.shape[2:]),
-        ):
-            part = planes[first : first + count, :, rows, columns]
-            result = self._maps[key](part, part.new_full((len(part),), sigma))
-            out[first : first + count, :, kept_rows, kept_columns] = result[:, :, inner_rows, inner_columns]
-        return out.view(x.shape)
+
+        def denoise(part: Tensor) -> Tensor:
+            return self._maps[key](part, part.new_full((len(part),), sigma))
+
+        planes = x.reshape(-1, 1, *x.shape[2:])
+        return in_tiles(denoise, planes, 1, (self.network.reach,) * 2, self.network.period).view(x.shape)
 
 
 class NetworkPrior(Prior):
