@@ -44,7 +44,7 @@ def suite(settings):
 
     def rows():
         for name, prior in priors(settings).items():
-            pairs = measure(both_ways, settings, prior).value
+            pairs = measure(both_ways, settings, prior, warm=False).value
             easy, hard = ([pair for pair in pairs if (pair[0][0] == "converged") == side] for side in (True, False))
             calls = " / ".join(str(sum(pair[side][1] for pair in easy)) for side in (0, 1))
             agreeing = sum(auto[0] == "converged" for _, auto in easy)

@@ -1,5 +1,7 @@
 """Single calls: a network, TV, and the norm of a Jacobian."""
 
+from functools import partial
+
 import deepinv
 import torch
 
@@ -31,7 +33,7 @@ def network_call(settings, name, size, side):
         {"ours": ours, "theirs": theirs, "compiled": torch.compile(theirs)}[side],
         noisy(image(settings, size)),
     )
-    return lambda: function(x).cpu().numpy()
+    return lambda: partial(function(x).numpy, force=True)
 
 
 def networks(settings):
@@ -56,7 +58,7 @@ def networks(settings):
 
 
 def compiled(settings):
-    first, later = (measure(network_call, settings, "DnCNN", 256, "compiled", repeats=n) for n in (1, 7))
+    first, later = (measure(network_call, settings, "DnCNN", 256, "compiled", repeats=n, warm=False) for n in (1, 7))
     table(
         "torch.compile, DnCNN at 256x256",
         ["First call", "Later calls"],
@@ -89,7 +91,7 @@ def tv_reference(settings, size, weight, level):
 def total_variation(settings):
     def rows():
         for case in ((64, 0.05, 0.06), (256, 0.01, 0.02), (256, 0.05, 0.06), (256, 0.1, 0.1)):
-            exact, count = measure(tv_reference, settings, *case).value
+            exact, count = measure(tv_reference, settings, *case, warm=False).value
             ours, theirs = (measure(tv_call, settings, *case, iterations, repeats=5) for iterations in (None, count))
             error = float(((ours.value - exact) ** 2).sum() / (exact**2).sum()) ** 0.5
             yield "{0}x{0}, weight {1}, noise {2}".format(*case), *against(ours, theirs), f"{error:.1e}"
@@ -135,8 +137,8 @@ def power_steps(settings, name, size, exact):
 def jacobians(settings):
     def rows():
         for name, size in (("RealSN_SimpleCNN", 64), ("SimpleCNN", 64), ("DnCNN", 64)):
-            exact = measure(jacobian, settings, name, size, "exact").value
-            steps = measure(power_steps, settings, name, size, exact).value
+            exact = measure(jacobian, settings, name, size, "exact", warm=False).value
+            steps = measure(power_steps, settings, name, size, exact, warm=False).value
             ours, theirs = (
                 measure(jacobian, settings, name, size, side, steps, repeats=2) for side in ("ours", "theirs")
             )

@@ -59,7 +59,7 @@ def sweeps(settings):
     def rows():
         for side in (30, 100):
             with tempfile.TemporaryDirectory() as folder:
-                first, again = (measure(empty_cells, settings, folder, side) for _ in range(2))
+                first, again = (measure(empty_cells, settings, folder, side, warm=False) for _ in range(2))
             yield f"{side**2:,}", *(duration(run.seconds / side**2) for run in (first, again)), f"{first.megabytes:.0f}"
 
     table("Sweeps of cells that do next to nothing", ["Cells", "For each", "For each, on a rerun", "Peak MB"], rows())

@@ -1,5 +1,6 @@
 """Timing one side of a comparison in a process of its own, and printing tables."""
 
+import gc
 import multiprocessing
 import resource
 import statistics
@@ -27,29 +28,42 @@ class Timing:
     value: object
 
 
-def _measure(prepare, arguments, repeats):
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    work, times = prepare(*arguments), []
+def _timed(work, repeats, finish=lambda: None):
+    times = []
     for _ in range(repeats + (repeats > 1)):
         began = time.perf_counter()
         value = work()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        finish()
         times.append(time.perf_counter() - began)
-    peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    if torch.cuda.is_initialized():
-        peak = torch.cuda.max_memory_allocated() / 2**20
-    return Timing(statistics.median(times[-repeats:]), peak, value)
+    return statistics.median(times[-repeats:]), value() if callable(value) else value
 
 
-def measure(prepare, *arguments, repeats=1):
+def _on_cpu(prepare, arguments, repeats):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, value = _timed(prepare(*arguments), repeats)
+    return Timing(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, value)
+
+
+@torch.enable_grad()  # which also undoes what `prepare` does to it
+def _on_gpu(prepare, arguments, repeats):
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    seconds, value = _timed(prepare(*arguments), repeats, torch.cuda.synchronize)
+    return Timing(seconds, (torch.cuda.max_memory_allocated() - before) / 2**20, value)
+
+
+def measure(prepare, settings, *arguments, repeats=1, warm=True):
     """Time the function that `prepare` returns: once and cold, or the median of `repeats` after a warm-up.
 
-    The process is forked from one that has imported everything and computed nothing, so the two sides
-    share neither caches nor an allocator.
+    It may return a function, whose result is then taken off the clock. On a CPU it runs in a process forked from
+    one that has imported everything and computed nothing, so the two sides share neither caches nor an allocator.
+    A GPU spends seconds loading kernels at their first use, so there it is repeated, unless `warm` is off.
     """
+    if settings.device != "cpu":
+        return _on_gpu(prepare, (settings, *arguments), 3 * repeats if warm else 1)
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_measure, prepare, arguments, repeats).result()
+        return pool.submit(_on_cpu, prepare, (settings, *arguments), repeats).result()
 
 
 def duration(seconds):

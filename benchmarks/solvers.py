@@ -44,7 +44,7 @@ def ours(settings, *problem):
     def solve():
         items = pnpkit.solve(**spec)
         assert all(item.stop == "converged" for item in items)
-        return max(item.prior_calls for item in items), np.mean([item.psnr for item in items])
+        return lambda: (max(item.prior_calls for item in items), np.mean([item.psnr for item in items]))
 
     return solve
 
@@ -69,9 +69,10 @@ def theirs(settings, tuning, *problem):
             raise Done
         return output
 
-    watched = {"calls": 0}
+    watched = {}
 
     def solve():
+        watched["calls"] = 0
         solver = algorithm(data_fidelity=Watched(), prior=PnP(denoise), max_iter=3000, **options)
         try:
             solver(setup.problem.y, physics)

@@ -6,9 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pnpkit
-from pnpkit.core.tensors import flat, full_precision, norm, unflat
-from pnpkit.solvers import driver
+from pnpkit.core.tensors import flat, full_precision, unflat
 from pnpkit.solvers.acceleration import accelerator
+from pnpkit.solvers.batch import Batch
 from tests import zoo
 from tests.helpers import Residual, chain, distance, picture
 
@@ -59,13 +59,10 @@ def test_an_iteration_stays_on_the_device_and_never_waits_for_it(operator, prior
     setup.solver.step(problem, state)  # constants move over once
     with OneDevice():
         point = flat(state["x"])
-        method, batch = accelerator(acceleration, point), driver._Batch(point)
-        for k in range(3):
+        batch = Batch(point, accelerator(acceleration, point), [point.shape[1]], [0.5])
+        for _ in range(3):
             image = flat(setup.solver.step(problem, state | {"x": unflat(point, state["x"])})["x"])
-            update = norm(image - point)
-            kept, following = method.advance(point, image, update)
-            batch.record(k, point, update, update, kept, 1e-5)
-            point = following
+            point = batch.advance(point, image)
     assert batch.answer.is_meta
 
 

@@ -39,26 +39,28 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
     Stops when three steps have raised the value by less than `tol` in every image. With `vector` off,
     memory stays constant and `start` comes back in place of the eigenvector.
     """
-    basis, values = [], []
+    basis, values = [], list[Tensor]()
     for k, (q, tridiagonal) in enumerate(_recurrence(apply, start, steps)):
         if vector:
             basis.append(flat(q))
-        if k % poll_interval(q) and k < steps - 1:
+        if (k + 1) % poll_interval(q) and k < steps - 1:
             continue
-        beta = tridiagonal[:, k + 1, k]
-        leading = tridiagonal[:, : k + 1, : k + 1].cpu()
-        if not leading.isfinite().all():
-            return torch.full_like(beta, torch.nan), start
-        ritz, weights = torch.linalg.eigh(leading)
-        values.append(ritz[:, -1])
-        exhausted = beta.cpu() <= 10 * torch.finfo(q.dtype).eps * values[-1]
-        stalled = values[-1] - values[-4] <= tol * values[-1] if len(values) > 3 else exhausted
-        if (exhausted | stalled).all():
+        known, settled = tridiagonal[:, : k + 2, : k + 1].cpu(), False
+        # Every step since the last look is judged, so that each device stops at the same one.
+        while not settled and (size := len(values) + 1) <= k + 1:
+            if not known[:, :size, :size].isfinite().all():
+                return torch.full_like(tridiagonal[:, 0, 0], torch.nan), start
+            ritz, weights = torch.linalg.eigh(known[:, :size, :size])
+            values.append(ritz[:, -1])
+            exhausted = known[:, size, size - 1] <= 10 * torch.finfo(q.dtype).eps * values[-1]
+            stalled = values[-1] - values[-4] <= tol * values[-1] if len(values) > 3 else exhausted
+            settled = bool((exhausted | stalled).all())
+        if settled:
             break
     value = values[-1].to(q.device)
     if not vector:
         return value, start
-    rows = torch.stack(basis, dim=1)
+    rows = torch.stack(basis[: len(values)], dim=1)
     return value, unit(unflat((weights[:, None, :, -1].to(rows) @ rows)[:, 0], start))
 
 
@@ -81,4 +83,4 @@ def conjugate_gradients(apply: Map, b: Tensor, steps: int = 200, tol: float | No
 
 def poll_interval(x: Tensor) -> int:
     """How many iterations pass between looks at a stopping test, each of which stalls an accelerator."""
-    return 1 if x.device.type == "cpu" else 8
+    return 1 if x.device.type == "cpu" else 4

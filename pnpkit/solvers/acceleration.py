@@ -8,16 +8,11 @@ from torch import Tensor
 from ..core.tensors import dot, each, norm
 
 
-def keep_rows(holder: object, rows: Tensor) -> None:
-    """Drop the other images from each of its tensors."""
-    for name, value in vars(holder).items():
-        if isinstance(value, Tensor):
-            setattr(holder, name, value[rows])
-
-
 class Plain:
     keeps_best = False
     """Whether a run that does not converge ends at its lowest residual, and not at its last point."""
+    steady = True
+    """Whether every step after the first does the same arithmetic, so that a GPU can replay it."""
 
     def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         """From a point, its image and their distance: whether the point counts, and the next point."""
@@ -34,6 +29,8 @@ def nesterov_weights() -> Iterator[float]:
 
 class Nesterov(Plain):
     """Liu et al. 2021, eq. 12, with no safeguard."""
+
+    steady = False
 
     def __init__(self, start: Tensor, most: float = 1.0) -> None:
         self.previous, self.weights = start, (min(most, weight) for weight in nesterov_weights())
@@ -56,7 +53,7 @@ class Safeguarded(Plain):
     MEMORY, LEEWAY, RIDGE = 10, 1.5, 1e-6
 
     def __init__(self, start: Tensor, momentum: bool) -> None:
-        self.momentum, self.count = momentum, 0
+        self.momentum, self.started = momentum, False
         # The last point that counted: where it is, its image, the image before that, and its residual.
         self.point = self.image = self.earlier = self.residual = start
         self.residual_changes = start.new_zeros(len(start), self.MEMORY, start.shape[1])
@@ -64,18 +61,19 @@ class Safeguarded(Plain):
         self.gram = start.new_zeros(len(start), self.MEMORY, self.MEMORY, dtype=torch.float64)
         self.size = self.lowest = torch.full_like(self.gram[:, 0, 0], torch.inf)
         self.run = self.refusals = self.pause = torch.zeros_like(self.size)
+        self.slot = torch.zeros_like(self.size, dtype=torch.long)
         self.mixed = self.pushed = torch.zeros_like(self.size, dtype=torch.bool)
 
     def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         residual = image - point
         kept = ~(self.mixed | self.pushed) | (update <= self.LEEWAY * self.lowest)
-        if self.count:
+        if self.started:
             moved = image - self.image
             self._remember(residual - self.residual, moved)
             # Momentum restarts when the residual turns against it (O'Donoghue and Candes 2015).
             onward = torch.where(dot(residual, moved) < 0, 0, self.run + 1)
             self.run = torch.where(kept, onward, torch.where(self.pushed, -2, self.run))
-        self.count += 1
+        self.started = True
         self.refusals = (self.refusals + self.mixed * torch.where(kept, -1, 1)).clamp(0, 5)
         self.pause = torch.where(self.mixed & ~kept, 2**self.refusals, self.pause - 1)
         rows = kept[:, None]
@@ -86,10 +84,13 @@ class Safeguarded(Plain):
 
     def _remember(self, residual_change: Tensor, image_change: Tensor) -> None:
         """Scaled to unit length, so that the ridge is relative and the data's units do not matter."""
-        slot, scale = self.count % self.MEMORY, each(1 / norm(residual_change), residual_change)
-        self.residual_changes[:, slot] = (scale * residual_change).nan_to_num_(0, 0, 0)
-        self.image_changes[:, slot] = (scale * image_change).nan_to_num_(0, 0, 0)
-        self.gram[:, slot] = self.gram[:, :, slot] = self._against_memory(self.residual_changes[:, slot])
+        self.slot = (self.slot + 1) % self.MEMORY
+        slot, scale = self.slot[:1], each(1 / norm(residual_change), residual_change)
+        residual_change, image_change = ((scale * c).nan_to_num_(0, 0, 0) for c in (residual_change, image_change))
+        self.residual_changes.index_copy_(1, slot, residual_change[:, None])
+        self.image_changes.index_copy_(1, slot, image_change[:, None])
+        overlaps = self._against_memory(residual_change)
+        self.gram.index_copy_(1, slot, overlaps[:, None]).index_copy_(2, slot, overlaps[..., None])
 
     def _against_memory(self, row: Tensor) -> Tensor:
         return (row[:, None] @ self.residual_changes.mT)[:, 0].double()

@@ -18,7 +18,7 @@ from ..core.blind import BlindOperator
 from ..core.errors import InputError, one_line, times
 from ..core.problem import Setup
 from ..core.protocols import Fidelity, Operator
-from ..core.tensors import cast, noise_like
+from ..core.tensors import cast, full_precision, noise_like
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..registry import Registry
@@ -108,6 +108,7 @@ class Experiment:
             group.fidelities[context.dtype] = self._assembly.fidelity(context, operator, y, image)
         return group.fidelities[context.dtype].with_data(y)
 
+    @full_precision()
     @torch.no_grad()
     def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
         spec, operator, image = self.spec, self.operator(group, dtype), (slices[0].input.name, slices[0].index)
@@ -129,7 +130,7 @@ class Experiment:
 
     def operator(self, group: Group, dtype: torch.dtype) -> Operator:
         if dtype not in group.operators:
-            with self.spec.blame("operator"), self._billed(group):
+            with self.spec.blame("operator"), self._billed(group), full_precision():
                 group.operators[dtype] = replace(group.context, dtype=dtype).operator(self.spec.operator)
         return group.operators[dtype]
 
@@ -214,7 +215,7 @@ class Experiment:
         self._scales[entry.name] = largest
         for group in self.groups:
             for part in (part for part in group.slices if part.input is entry):
-                with self._billed(group), torch.no_grad():
+                with self._billed(group), torch.no_grad(), full_precision():
                     operator, (y, _) = self.operator(group, entry.dtype), self._data(group, [part], entry.dtype)
                     if isinstance(operator, BlindOperator):
                         start = BlindOperator.start(operator, y)  # from the guess, which costs little

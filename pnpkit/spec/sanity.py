@@ -4,11 +4,12 @@ import torch
 
 from ..core.errors import InputError
 from ..core.problem import Setup
-from ..core.tensors import dot, noise_like, norm
+from ..core.tensors import dot, full_precision, noise_like, norm
 
 TOLERANCE = 1e-4
 
 
+@full_precision()
 @torch.no_grad()
 def require_true_adjoint(setup: Setup) -> None:
     """For white x and y, <Ax, y> - <x, A'y> has the size of the adjoint's error, and |Ax| that of A."""

@@ -20,20 +20,24 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            for weight in group["params"]:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - MOMENTUM)
-                direction = _orthogonalised(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
+        (group,) = self.param_groups
+        by_shape: dict[torch.Size, list[Tensor]] = {}
+        for weight in group["params"]:
+            by_shape.setdefault(weight.shape, []).append(weight)
+            self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 1 - MOMENTUM)
+        for weights in by_shape.values():
+            ahead = torch.stack([self.state[weight]["momentum"].lerp(weight.grad, 1 - MOMENTUM) for weight in weights])  # type: ignore[arg-type]
+            for weight, direction in zip(weights, _orthogonalised(ahead.flatten(2)), strict=True):
                 weight.mul_(1 - DECAY * group["lr"]).sub_(direction.reshape(weight.shape), alpha=group["lr"])
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / matrix.norm().clamp_min(1e-30)
-    squares, vectors = torch.linalg.eigh(matrix @ matrix.T)
-    return (vectors * (squares.clamp_min(0) + 1e-6).rsqrt()) @ vectors.T @ matrix
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-30)
+    # These are so small that a GPU takes longer over them than the host does.
+    squares, vectors = torch.linalg.eigh((matrices @ matrices.mT).cpu())
+    return ((vectors * (squares[:, None].clamp_min(0) + 1e-6).rsqrt()) @ vectors.mT).to(matrices) @ matrices
 
 
 class Optimiser:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.signal import lfilter
 from torch import Tensor
 
 from ..plugins.operators.kernels import elliptical
@@ -21,10 +22,10 @@ def gaussian_kernel(side: int, random: np.random.Generator) -> Tensor:
 def shake_kernel(side: int, random: np.random.Generator) -> Tensor:
     """The trace of a hand whose velocity wanders, through slightly soft optics."""
     velocity, pull = random.normal(size=2) * random.uniform(0, 10), random.uniform(0, 0.03)
-    path = np.zeros((200, 2))
-    for t, jolt in enumerate(random.normal(size=(199, 2))):
-        velocity = 0.98 * velocity + jolt - pull**2 * path[t]
-        path[t + 1] = path[t] + velocity
+    jolts = np.vstack([np.zeros(2), random.normal(size=(199, 2))])
+    jolts[1] += 0.98 * velocity
+    # velocity <- 0.98 velocity + jolt - pull^2 position, as a filter on the jolts.
+    path = lfilter([1], [1, pull**2 - 1.98, 0.98], jolts, axis=0)
     path -= path.mean(0)
     path *= random.uniform(0.2, 0.9) * (side // 2) / abs(path).max()
     offsets, softness = np.arange(side) - side // 2, random.uniform(0.3, 0.9)

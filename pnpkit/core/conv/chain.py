@@ -3,11 +3,13 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..graphs import Replayed
 from .layer import Layer
 from .linear_map import LinearMap
 
@@ -22,12 +24,12 @@ class ConvChain:
         self.layers = tuple(layers)
         self.channels = layers[0].weight.shape[1]
         self.reach = tuple(sum(layer.reach[axis] for layer in layers) for axis in (0, 1))
+        self._forward = Replayed(partial(_run, self.layers, [layer.forward for layer in layers]))
 
     def __call__(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() and x.requires_grad:
             return _Differentiable.apply(x, self)
-        forwards = [layer.forward for layer in self.layers]
-        return in_tiles(lambda part: self._run(forwards, part), x, len(self.layers[-1].weight), self.reach)
+        return in_tiles(self._forward, x, len(self.layers[-1].weight), self.reach)
 
     def linearise(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         """The output at x, and products with the Jacobian there and with its transpose."""
@@ -36,28 +38,26 @@ class ConvChain:
             hidden = layer.forward(hidden)
             slopes.append(layer.activation.slope(hidden))
 
-        def product(layers: Sequence[Layer], gates: Sequence[Tensor | None], v: Tensor) -> Tensor:
-            steps = [
-                lambda h, storage, layer=layer, gate=gate: layer.linear(h, gate, storage)
-                for layer, gate in zip(layers, gates, strict=True)
-            ]
-            return self._run(steps, v).clone(memory_format=torch.contiguous_format)
+        def product(layers: Sequence[Layer], gates: Sequence[Tensor | None]) -> Callable[[Tensor], Tensor]:
+            steps = [partial(layer.linear, gate) for layer, gate in zip(layers, gates, strict=True)]
+            return Replayed(lambda v: _run(layers, steps, v).clone(memory_format=torch.contiguous_format))
+
+        pull = product([layer.transposed for layer in self.layers[::-1]], [*slopes[-2::-1], None])
 
         def transposed(v: Tensor) -> Tensor:
-            if slopes[-1] is not None:
-                v = v * slopes[-1].permute(0, 3, 1, 2)
-            return product([layer.transposed for layer in self.layers[::-1]], [*slopes[-2::-1], None], v)
+            return pull(v if slopes[-1] is None else v * slopes[-1].permute(0, 3, 1, 2))
 
-        return hidden.permute(0, 3, 1, 2).contiguous(), lambda v: product(self.layers, slopes, v), transposed
+        return hidden.permute(0, 3, 1, 2).contiguous(), product(self.layers, slopes), transposed
 
-    def _run(self, steps: Sequence[Callable[..., Tensor]], x: Tensor) -> Tensor:
-        """Two buffers take turns, since fresh memory for each layer costs more than its arithmetic."""
-        widest = max(max(layer.weight.shape[:2]) for layer in self.layers)
-        buffers = _scratch(x, 2 * x[:, 0].numel() * widest).chunk(2)
-        hidden = x.permute(0, 2, 3, 1).contiguous()
-        for step, storage in zip(steps, itertools.cycle(buffers)):
-            hidden = step(hidden, storage)
-        return hidden.permute(0, 3, 1, 2)
+
+def _run(layers: Sequence[Layer], steps: Sequence[Callable[..., Tensor]], x: Tensor) -> Tensor:
+    """Two buffers take turns, since fresh memory for each layer costs more than its arithmetic."""
+    widest = max(max(layer.weight.shape[:2]) for layer in layers)
+    buffers = _scratch(x, 2 * x[:, 0].numel() * widest).chunk(2)
+    hidden = x.permute(0, 2, 3, 1).contiguous()
+    for step, storage in zip(steps, itertools.cycle(buffers)):
+        hidden = step(hidden, storage)
+    return hidden.permute(0, 3, 1, 2)
 
 
 _kept = threading.local()

@@ -91,7 +91,7 @@ class Layer:
             self.activation.write(part, out[place])
         return out
 
-    def linear(self, x: Tensor, slope: Tensor | None, storage: Tensor | None = None) -> Tensor:
+    def linear(self, slope: Tensor | None, x: Tensor, storage: Tensor | None = None) -> Tensor:
         """slope * (weight * x): this layer's share of a Jacobian product."""
         out = self._output(x, storage)
         for place, part in self._convolve(x, None):

@@ -10,9 +10,10 @@ from torch.nn.functional import pad
 from ...core.bounds import Bounds
 from ...core.conv.chain import in_tiles
 from ...core.errors import InputError
+from ...core.graphs import Replayed
 from ...core.protocols import Prior
 from ...core.structure import Averaged
-from ...core.tensors import noise_like
+from ...core.tensors import full_precision, noise_like
 from ...registry import BuildContext
 from ..networks import AveragedConfig, BlurGaugeConfig, DncnnNetworkConfig
 from ..networks.network import Denoiser, Network
@@ -34,8 +35,8 @@ class Frozen:
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         if (key := (x.device, x.dtype)) not in self._maps:
-            with torch.inference_mode(False):
-                self._maps[key] = copy.deepcopy(self.network).requires_grad_(False).to(*key).denoiser()
+            with torch.inference_mode(False), full_precision():
+                self._maps[key] = Replayed(copy.deepcopy(self.network).requires_grad_(False).to(*key).denoiser())
 
         def denoise(part: Tensor) -> Tensor:
             return self._maps[key](part, part.new_full((len(part),), sigma))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...core.protocols import State
 from ...core.tensors import norm
-from ...solvers.driver import BLOW_UP
+from ...solvers.batch import BLOW_UP
 from ..bench import Bench
 from ..strategies import Probe
 from ..study import Study
