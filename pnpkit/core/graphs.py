@@ -73,7 +73,7 @@ class _Graph:
         self.graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also empty the allocator's cache, which costs more than a short solve.
         with torch.cuda.device(device), torch.cuda.stream(stream):
-            self.graph.capture_begin(earlier and earlier.pool(), capture_error_mode="thread_local")
+            self.graph.capture_begin(earlier.pool() if earlier else None, capture_error_mode="thread_local")
             try:
                 self.output = function(*self.inputs)
                 changed = [

@@ -25,12 +25,12 @@ def _recurrence(apply: Map, start: Tensor, steps: int) -> Iterator[tuple[Tensor,
         previous, q = q, unit(w)
 
 
-def spectral_measure(apply: Map, start: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """How |start|^2 is shared among the eigenvalues: nodes and weights of a Gauss quadrature (Golub and Meurant)."""
-    for _, tridiagonal in _recurrence(apply, start, steps):  # noqa: B007
-        pass
-    nodes, vectors = torch.linalg.eigh(tridiagonal[:, :steps, :steps].cpu().nan_to_num(0, 0, 0))
-    return nodes.clamp_min(0), vectors[:, 0] ** 2 * norm(start).cpu()[:, None] ** 2
+def spectral_measures(apply: Map, start: Tensor, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
+    """How |start|^2 is shared among the eigenvalues: a Gauss quadrature (Golub and Meurant) of each of these sizes."""
+    for size, (_, tridiagonal) in enumerate(_recurrence(apply, start, steps[-1]), start=1):
+        if size in steps:
+            nodes, vectors = torch.linalg.eigh(tridiagonal[:, :size, :size].cpu().nan_to_num(0, 0, 0))
+            yield nodes.clamp_min(0), vectors[:, 0] ** 2 * norm(start).cpu()[:, None] ** 2
 
 
 def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool = True) -> tuple[Tensor, Tensor]:

@@ -5,11 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from .krylov import spectral_measure
+from .krylov import spectral_measures
 from .protocols import Operator
 from .tensors import noise_like
 
-STEPS, KNEE, DECAY = 60, 1 / 12, 1.5
+STEPS, SETTLED = range(10, 61, 5), 0.02
+"""The Lanczos steps at which the level is read, and the change between two readings that ends the search."""
+KNEE, DECAY = 1 / 12, 1.5
 SHARES = (0.15, 0.4)
 """Of the measurements' dimensions: the quietest, and those that show how the signal falls towards them."""
 
@@ -30,17 +32,28 @@ def estimate_noise(operator: Operator, y: Tensor) -> float:
     peak = float(y.abs().max())
     if peak == 0:
         return 0.0
-    measured = y != 0  # exact zeros only pad the measurements to a grid
+    probes = torch.cat([y / peak, noise_like(y, 0)]).flatten(1)
 
     def covariance(v: Tensor) -> Tensor:
-        return measured * operator.A(shaped(operator.A_adjoint(v), 1, KNEE))
+        grid = torch.zeros_like(probes).index_copy_(1, measured, v).view(2, *y.shape[1:])
+        return operator.A(shaped(operator.A_adjoint(grid), 1, KNEE)).flatten(1).index_select(1, measured)
 
-    nodes, weights = spectral_measure(covariance, torch.cat([y / peak, measured * noise_like(y, 0)]), STEPS)
-    widths = nodes.max() * torch.logspace(-3, 1, 40, dtype=torch.float64)
+    measured = y.flatten().nonzero()[:, 0]  # exact zeros only pad the measurements to a grid
+    level = math.inf
+    for quadrature in spectral_measures(covariance, probes[:, measured], STEPS):
+        level, before = _level(*quadrature), level
+        if abs(level - before) < SETTLED * level:
+            break
+    return peak * level
+
+
+def _level(nodes: Tensor, weights: Tensor) -> float:
+    # No window is narrower than the gaps between the lowest nodes, or it would see those and not the spectrum.
+    widths = nodes.max() * torch.logspace(math.log10(3.6 / nodes.shape[1] ** 2), 1, 40, dtype=torch.float64)
     windows = torch.exp(-((nodes / widths.clamp_min(1e-300)[:, None, None]) ** 2)) * weights
     power, dimensions = windows.sum(2).T
     level, position = power / dimensions, (windows[:, 1] @ nodes[1] ** DECAY) / dimensions
     first = min(int((dimensions < SHARES[0] * weights[1].sum()).sum()), len(widths) - 5)
     second = min(max(first + 4, int((dimensions < SHARES[1] * weights[1].sum()).sum())), len(widths) - 1)
     slope = ((level[second] - level[first]) / (position[second] - position[first])).nan_to_num(0, 0, 0)
-    return peak * math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first])))
+    return math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first])))

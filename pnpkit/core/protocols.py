@@ -35,6 +35,8 @@ class Operator(ABC):
     complex_images: bool = False
     exact_spectrum: bool = False
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
+    iterations: int | None = None
+    """The most that a prior with a length of its own needs here, where the spec states none."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...

@@ -12,7 +12,7 @@ from ..core.conditions import Conditions, measure, measure_block, smooth_start
 from ..core.errors import InputError, suggest
 from ..core.problem import Problem
 from ..core.protocols import Blocks, Fidelity, Operator, Prior, Solver
-from ..plugins.priors import IdentityConfig
+from ..plugins.priors.configs.classical import IdentityConfig
 from .context import Context
 from .model import Spec
 
@@ -25,8 +25,7 @@ class Assembly:
         self.one_at_a_time = False
         """Whether the operator or a prior is fitted to each image, so that images cannot share a batch."""
         self._priors: dict[Hashable, Prior] = {}
-        self._image: Hashable = None
-        self._findings: dict[Hashable, Any] = {}
+        self._findings: dict[Hashable, dict[str, Any]] = {}
 
     def fidelity(self, context: Context, operator: Operator, y: Tensor, image: Hashable) -> Fidelity:
         spec, is_plain = self.spec, self.spec.fidelity.type.endswith("least_squares")
@@ -62,8 +61,8 @@ class Assembly:
         priors = {name: self._prior(context, name, block, partial(conditions, name)) for name, block in start.items()}
         if self.one_at_a_time:
             fidelity, start = first, {name: block[:1] for name, block in start.items()}
-        if "x" in asked and fidelity.gaussian:
-            start["x"] = smooth_start(fidelity, conditions("x"))
+        if "x" in asked and fidelity.gaussian and (spec.solver.init is None or len(start) > 1):
+            start["x"] = self._once(image, "smooth", lambda: smooth_start(fidelity, conditions("x"))).to(start["x"])
         problem = Problem(fidelity, priors)
         with spec.blame("solver"):
             if isinstance(solver, BlockSolver):
@@ -88,9 +87,11 @@ class Assembly:
         return measure(fidelity, (data.noise or 0) / scale if known else None, gain)
 
     def _once(self, image: Hashable, what: str, find: Callable[[], T]) -> T:
-        """Found once for the image in hand, so that its problem is the same in every precision."""
-        if image != self._image:
-            self._image, self._findings = image, {}
-        if what not in self._findings:
-            self._findings[what] = find()
-        return self._findings[what]
+        """Found once for each image, so that its problem is the same in every precision."""
+        findings = self._findings.setdefault(image, {})
+        if what not in findings:
+            findings[what] = find()
+        return findings[what]
+
+    def forget(self, image: Hashable) -> None:
+        self._findings.pop(image, None)

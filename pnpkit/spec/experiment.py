@@ -47,6 +47,10 @@ class Slice:
     index: int
     data: Tensor
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.input.name, self.index
+
 
 @dataclass
 class Group:
@@ -84,6 +88,10 @@ class Experiment:
         with self._billed(group):
             return self._setup(group, slices, dtype or group.context.dtype)
 
+    def release(self, part: Slice) -> None:
+        """Free what was found out about a slice that is done."""
+        self._assembly.forget(part.key)
+
     @contextmanager
     def _billed(self, group: Group) -> Iterator[None]:
         before, began = group.unbilled, time.perf_counter() - self.reader.seconds
@@ -111,7 +119,7 @@ class Experiment:
     @full_precision()
     @torch.no_grad()
     def _setup(self, group: Group, slices: list[Slice], dtype: torch.dtype) -> Setup:
-        spec, operator, image = self.spec, self.operator(group, dtype), (slices[0].input.name, slices[0].index)
+        spec, operator, image = self.spec, self.operator(group, dtype), slices[0].key
         context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
         y, truth = self._data(group, slices[:1] if self._assembly.one_at_a_time else slices, dtype)
         fidelity = self._fidelity(group, context, y, image)

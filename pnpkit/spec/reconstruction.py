@@ -103,6 +103,7 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
             results = _solve(experiment, group, batch, setup, partial(report, batch))
             for part, result in zip(batch, results, strict=True):
                 name = part.input.name
+                experiment.release(part)
                 solved.setdefault(name, []).append(result)
                 if len(solved[name]) == expected[name]:
                     yield _assemble(part.input, solved.pop(name), experiment.scale(part.input))

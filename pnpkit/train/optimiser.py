@@ -26,7 +26,7 @@ class Muon(torch.optim.Optimizer):
             by_shape.setdefault(weight.shape, []).append(weight)
             self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 1 - MOMENTUM)
         for weights in by_shape.values():
-            ahead = torch.stack([self.state[weight]["momentum"].lerp(weight.grad, 1 - MOMENTUM) for weight in weights])  # type: ignore[arg-type]
+            ahead = torch.stack([self.state[weight]["momentum"].lerp(weight.grad, 1 - MOMENTUM) for weight in weights])
             for weight, direction in zip(weights, _orthogonalised(ahead.flatten(2)), strict=True):
                 weight.mul_(1 - DECAY * group["lr"]).sub_(direction.reshape(weight.shape), alpha=group["lr"])
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..core.problem import Problem, Setup, apply_prior
-from ..core.protocols import Blocks, Operator, Prior, Solver
+from ..core.problem import Setup, apply_prior
+from ..core.protocols import Operator, Prior
 from ..core.structure import innermost, spectrum_of
 from ..core.tensors import cast, noise_like, norm
 
@@ -16,12 +16,8 @@ HALF, SINGLE, DOUBLE = 8e-3, 4e-6, 1e-12
 """The relative error allowed to one evaluation of a component, in 16, 32 and 64 bits."""
 
 
-@dataclass(frozen=True)
-class Bench:
-    problem: Problem
-    solver: Solver
-    start: Blocks
-    truth: Tensor | None
+@dataclass(frozen=True, kw_only=True)
+class Bench(Setup):
     operator_rounding: float
     prior_rounding: float
 
@@ -57,7 +53,7 @@ class Bench:
 def working_bench(setup: Setup) -> Bench:
     if setup.start["x"].real.dtype == torch.float64:
         return _measured(setup)
-    return Bench(setup.problem, setup.solver, setup.start, setup.truth, SINGLE, SINGLE)
+    return Bench(**vars(setup), operator_rounding=SINGLE, prior_rounding=SINGLE)
 
 
 def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Bench:
@@ -103,7 +99,7 @@ def _measured(setup: Setup) -> Bench:
         of_operator = max(_rounding(operator.A, setup.start["x"][:1]), _rounding(operator.A_adjoint, problem.y[:1]))
     if innermost(problem.prior) is None:
         of_prior = _rounding(problem.denoise, _small(setup))
-    return Bench(problem, setup.solver, setup.start, setup.truth, of_operator, of_prior)
+    return Bench(**vars(setup), operator_rounding=of_operator, prior_rounding=of_prior)
 
 
 def _rounding(function: Callable[[Tensor], Tensor], like: Tensor) -> float:
@@ -131,12 +127,7 @@ def _in_single(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 class _SinglePrior(Prior):
     def __init__(self, prior: Prior) -> None:
-        self.prior, self.bounds, self.local, self.per_image = (
-            prior,
-            prior.bounds,
-            prior.local,
-            prior.per_image,
-        )
+        self.prior, self.bounds, self.local, self.per_image = prior, prior.bounds, prior.local, prior.per_image
 
     def denoise(self, x: Tensor) -> Tensor:
         return _in_single(self.prior, x)

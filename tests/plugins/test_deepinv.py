@@ -28,7 +28,7 @@ def test_complex_buffers_stay_complex(tmp_path, dtype):
 
 
 def test_mri_takes_native_complex_tensors():
-    mask = problem_of(picture(), "mri").operator.mask.value
+    mask = problem_of(picture(), "mri").operator.sampling.mask.value
     assert distance(problem_of(picture(), component("MRI", mask=mask)).y, problem_of(picture(), "mri").y[0]) < 1e-6
 
 

@@ -4,7 +4,7 @@ import torch
 
 import pnpkit
 from pnpkit.plugins.operators import coils
-from pnpkit.plugins.operators.fourier import to_kspace
+from pnpkit.plugins.operators.fourier import Sampling, to_kspace
 from tests.helpers import distance, picture, problem_of
 
 TRUTH, MAPS = torch.nn.functional.pad(picture(40, 32), [4] * 4), coils.simulated(6, (48, 40)).to(torch.complex64)
@@ -75,3 +75,17 @@ def test_complex_images_go_through_real_operators(operator):
     real, imaginary = (problem_of(part, operator).y for part in (image.real, image.imag))
     assert distance(problem_of(image, operator).y, real + 1j * imaginary) < 1e-6
     assert pnpkit.check(data=image, operator=operator, prior="wavelet", budget=0.2).ok
+
+
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("size", [(8, 10), (7, 9), (1, 6)], ids=str)
+@pytest.mark.parametrize("kept", [np.s_[:, 1::3], np.s_[::3, :-1], np.s_[:, 1:]], ids=["columns", "rows", "most"])
+def test_skipping_empty_lines_changes_nothing(centred, size, kept):
+    mask = np.zeros(size)
+    mask[kept] = 1
+    x, y = torch.randn(2, 2, 3, *size, dtype=torch.complex128)
+    shift, unshift = (np.fft.fftshift, np.fft.ifftshift) if centred else (lambda a, _: a,) * 2
+    sampling = Sampling(torch.tensor(mask), centred)
+    forward = mask * shift(np.fft.fft2(unshift(x.numpy(), (2, 3)), norm="ortho"), (2, 3))
+    backward = shift(np.fft.ifft2(unshift(mask * y.numpy(), (2, 3)), norm="ortho"), (2, 3))
+    assert np.allclose(sampling.forward(x).numpy(), forward) and np.allclose(sampling.adjoint(y).numpy(), backward)

@@ -114,7 +114,7 @@ def test_mri_is_numpys_fft():
 @pytest.mark.parametrize("ratio", [0.1, 0.3, 0.5])
 @pytest.mark.parametrize("pattern", ["radial", "cartesian"])
 def test_a_mask_with_dc_in_the_other_place_is_refused(pattern, ratio):
-    mask = problem_of(picture(128), {"type": "mri", "pattern": pattern, "ratio": ratio}).operator.mask.value
+    mask = problem_of(picture(128), {"type": "mri", "pattern": pattern, "ratio": ratio}).operator.sampling.mask.value
     assert float(mask.mean()) == pytest.approx(ratio, abs=0.015)
     for given, stated, right in ((mask, "corner", "centre"), (torch.fft.ifftshift(mask), "centre", "corner")):
         with pytest.raises(pnpkit.InputError, match=f"Set dc: {right}"):

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ...core.errors import InputError, one_line
-from ...registry import Config
+from ...registry import BuildContext, Config
 from . import NetworkRef
 from .network import Network
 
@@ -67,3 +67,9 @@ def restore(file: Path, card: Card, tensors: dict[str, Tensor]) -> Network:
             "copy or train it again"
         ) from None
     return network
+
+
+def shared_network(ctx: BuildContext, file: Path) -> Network:
+    """Read once for the whole experiment, so nothing may change it."""
+    tensors = ctx.weights(file)
+    return ctx.once(("network", file), lambda: restore(file, require_card(file), tensors).requires_grad_(False))

@@ -5,29 +5,30 @@ from torch import Tensor
 
 from ...core.blind import BlindOperator
 from ...core.protocols import Blocks
-from ...core.tensors import Constant
 from . import coils
-from .fourier import to_image, to_kspace
+from .fourier import Sampling
 
 
 class BlindFourier(BlindOperator):
     """The block "coils" is (1, coil, height, width), with a root sum of squares of 1 at each pixel."""
 
     complex_images = True
+    iterations = 26
+    """The coils leave so little to the prior that twice as many sweeps make no better picture."""
 
     def __init__(self, mask: Tensor, centred: bool, count: int, truth: Tensor | None) -> None:
         guess = torch.full((1, count, *mask.shape), count**-0.5, dtype=torch.complex128)
         super().__init__((1, *mask.shape), {"coils": guess}, None if truth is None else {"coils": truth[None]})
-        self.mask, self.centred = Constant(mask), centred
+        self.sampling, self.centred = Sampling(mask, centred), centred
 
     def forward(self, blocks: Blocks) -> Tensor:
-        return self.measured(to_kspace(blocks["coils"] * blocks["x"], self.centred))
+        return self.sampling.forward(blocks["coils"] * blocks["x"])
 
     def measured(self, y: Tensor) -> Tensor:
-        return self.mask.like(y) * y
+        return self.sampling.measured(y)
 
     def pullback(self, blocks: Blocks, block: str, residual: Tensor) -> Tensor:
-        images = to_image(self.measured(residual), self.centred)
+        images = self.sampling.adjoint(residual)
         if block == "x":
             return (blocks["coils"].conj() * images).sum(1, keepdim=True)
         return blocks["x"].conj() * images
@@ -36,7 +37,7 @@ class BlindFourier(BlindOperator):
         return float(_power(blocks["coils" if block == "x" else "x"]).max())
 
     def start(self, y: Tensor) -> Blocks:
-        maps = coils.calibrated(y[0].cpu(), self.mask.value, self.centred)[None].to(y)
+        maps = coils.calibrated(y[0].cpu(), self.sampling.mask.value, self.centred)[None].to(y)
         return {"x": self.pullback({"coils": maps}, "x", y), "coils": maps}
 
     def normalised(self, blocks: Blocks) -> Blocks:

@@ -48,15 +48,17 @@ def espirit(kspace: Tensor, mask: Tensor) -> Tensor:
     padded = block.new_zeros(kspace.shape)
     padded[:, window[0], window[1]] = block * taper
     # Starting from the blurred coil images also hands their phase to the maps, leaving a nearly real image.
-    maps, along_rows = to_image(padded, centred=True).permute(1, 2, 0), torch.einsum("abij,wj->iwab", taps, across)
-    for rows_of_pixels, waves in zip(maps.split(16), down.split(16), strict=True):
-        matrices = torch.einsum("hi,iwab->hwab", waves, along_rows) / (tall * wide)
-        vectors = rows_of_pixels[..., None]
-        for _ in range(30):
-            vectors = matrices @ vectors
-            vectors = vectors / torch.linalg.vector_norm(vectors, dim=2, keepdim=True).clamp_min(1e-300)
+    maps = to_image(padded, centred=True).permute(1, 2, 0).to(torch.complex64)
+    along_rows = torch.einsum("abij,wj->iwab", taps / (tall * wide), across).to(maps)
+    for rows_of_pixels, waves in zip(maps.split(16), down.to(maps).split(16), strict=True):
+        matrices, vectors = torch.einsum("hi,iwab->hwab", waves, along_rows), rows_of_pixels[..., None]
+        for _ in range(6):
+            for _ in range(5):  # eigenvalues are at most 1, and so few steps cannot underflow
+                vectors = matrices @ vectors
+            vectors = vectors / torch.view_as_real(vectors).abs().amax((2, 4), keepdim=True)[..., 0].clamp_min(1e-30)
         rows_of_pixels.copy_(vectors[..., 0])
-    return maps.permute(2, 0, 1).contiguous()
+    exact = maps.permute(2, 0, 1).to(torch.complex128, memory_format=torch.contiguous_format)
+    return exact / torch.linalg.vector_norm(exact, dim=0).clamp_min(1e-300)
 
 
 def _waves(side: int, reach: int) -> Tensor:

@@ -19,7 +19,7 @@ from ...registry import BuildContext
 from ...solvers.acceleration import nesterov_weights
 from ..networks import BUNDLED
 from ..networks.network import Denoiser
-from ..networks.stored import require_card, restore
+from ..networks.stored import shared_network
 from .kernels import elliptical
 
 LARGEST, SMALLEST_GAUGED = 384, 44
@@ -36,12 +36,7 @@ SPECKLE, FAINTEST = 0.05, 0.04
 
 def kernel_estimator(ctx: BuildContext, side: int) -> Callable[[Tensor], Tensor]:
     """From a (1, 1, height, width) picture to a (1, 1, side, side) kernel."""
-
-    def bundled(name: str) -> Denoiser:
-        file, tensors = BUNDLED[name], ctx.weights(BUNDLED[name])
-        return ctx.once(file, lambda: restore(file, require_card(file), tensors).requires_grad_(False).denoiser())
-
-    gauge, denoise = bundled("blur_gauge"), bundled("kernel")
+    gauge, denoise = (shared_network(ctx, BUNDLED[name]).denoiser() for name in ("blur_gauge", "kernel"))
 
     def estimate(picture: Tensor) -> Tensor:
         y = _busiest(picture.cpu())

@@ -10,7 +10,7 @@ from ...core.tensors import Constant
 from ...registry import BuildContext
 from . import BlindMriConfig, CoilsConfig, ParallelMriConfig, coils
 from .blind_mri import BlindFourier
-from .fourier import to_image, to_kspace
+from .fourier import Sampling
 from .masks import kspace_mask
 
 
@@ -69,17 +69,17 @@ class ParallelFourier(Operator):
 
     def __init__(self, maps: Tensor, mask: Tensor, centred: bool, whitening: Tensor | None) -> None:
         self.maps = Constant(maps if whitening is None else torch.tensordot(whitening, maps, dims=1))
-        self.mask, self.centred = Constant(mask), centred
+        self.sampling = Sampling(mask, centred)
         self._whitening = None if whitening is None else Constant(whitening)
 
     def A(self, x: Tensor) -> Tensor:
-        return self.measured(to_kspace(self.maps.like(x) * x, self.centred))
+        return self.sampling.forward(self.maps.like(x) * x)
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        return (self.maps.like(y).conj() * to_image(self.measured(y), self.centred)).sum(1, keepdim=True)
+        return (self.maps.like(y).conj() * self.sampling.adjoint(y)).sum(1, keepdim=True)
 
     def measured(self, y: Tensor) -> Tensor:
-        return self.mask.like(y) * y
+        return self.sampling.measured(y)
 
     def prepare(self, y: Tensor) -> Tensor:
         y = self.measured(y)
@@ -87,4 +87,4 @@ class ParallelFourier(Operator):
 
     def structure(self) -> Spectrum:
         power = self.maps.value.abs().square().sum(0)
-        return Spectrum(float(power.max()), float(power.min() * self.mask.value.min()))
+        return Spectrum(float(power.max()), float(power.min() * self.sampling.mask.value.min()))

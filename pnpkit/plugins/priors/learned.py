@@ -15,9 +15,10 @@ from ...core.protocols import Prior
 from ...core.structure import Averaged
 from ...core.tensors import full_precision, noise_like
 from ...registry import BuildContext
-from ..networks import AveragedConfig, BlurGaugeConfig, DncnnNetworkConfig
+from ..networks import AveragedConfig, DncnnNetworkConfig
+from ..networks.blur_gauge import BlurGauge
 from ..networks.network import Denoiser, Network
-from ..networks.stored import require_card, restore
+from ..networks.stored import require_card, shared_network
 from .dncnn import load_dncnn
 from .strength import Strength, choose
 
@@ -36,7 +37,7 @@ class Frozen:
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         if (key := (x.device, x.dtype)) not in self._maps:
             with torch.inference_mode(False), full_precision():
-                self._maps[key] = Replayed(copy.deepcopy(self.network).requires_grad_(False).to(*key).denoiser())
+                self._maps[key] = Replayed(copy.deepcopy(self.network).to(*key).denoiser())
 
         def denoise(part: Tensor) -> Tensor:
             return self._maps[key](part, part.new_full((len(part),), sigma))
@@ -83,13 +84,10 @@ class Stage(Prior):
 
 
 def frozen(ctx: BuildContext, file: Path) -> Frozen:
-    def load() -> Frozen:
-        tensors, card = ctx.weights(file), require_card(file)
-        if isinstance(card.network, BlurGaugeConfig):
-            raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
-        return Frozen(restore(file, card, tensors))
-
-    return ctx.once(("network", file), load)
+    network = shared_network(ctx, file)
+    if isinstance(network, BlurGauge):
+        raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
+    return ctx.once(("frozen", file), lambda: Frozen(network))
 
 
 def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:

@@ -1,0 +1,1 @@
+"""What a spec can say about each built-in prior. Nothing here imports torch."""

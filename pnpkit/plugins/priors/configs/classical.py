@@ -1,0 +1,128 @@
+"""Configs of the priors that a formula defines."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from ....registry import ArrayRef, BuildContext, PriorConfig
+
+if TYPE_CHECKING:
+    from ....core.protocols import Prior
+
+
+Numbers = Annotated[
+    list[PositiveFloat],
+    Field(min_length=1),
+    BeforeValidator(lambda v: [v] if isinstance(v, int | float) else v, json_schema_input_type=float | list[float]),
+]
+
+
+class TvConfig(PriorConfig):
+    """Isotropic total-variation denoising of each channel, solved to a tolerance."""
+
+    type: Literal["tv"] = "tv"
+    strength = "weight"
+    weight: float = Field(0.01, gt=0, description="D(z) minimises |x - z|^2 / 2 + weight TV(x).")
+    tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error aimed for, relative to |z|.")
+    iterations: int | None = Field(None, ge=1, description="In place of tol: a fixed number of inner steps.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..tv import TotalVariation
+
+        return TotalVariation(self.weight, self.tol, self.iterations, math.prod(ctx.shape))
+
+
+class WaveletConfig(PriorConfig):
+    """Soft thresholding of the details in a periodic wavelet basis that is orthogonal at any image size."""
+
+    type: Literal["wavelet"] = "wavelet"
+    strength = "threshold"
+    threshold: float = Field(0.02, gt=0, description="How far each detail coefficient moves towards zero.")
+    wavelet: str = Field("db4", description="An orthogonal wavelet of PyWavelets: haar, dbN, symN or coifN.")
+    levels: int = Field(3, ge=1, le=16, description="How many times the image is halved.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..wavelet import WaveletShrinkage
+
+        return WaveletShrinkage(self.wavelet, self.levels, self.threshold, math.prod(ctx.shape))
+
+
+class SubspaceConfig(PriorConfig):
+    """The orthogonal projection onto a subspace."""
+
+    type: Literal["subspace"] = "subspace"
+    basis: ArrayRef | None = Field(None, description="Vectors that span it: images, or the columns of a matrix.")
+    frequencies: int | None = Field(
+        None, ge=1, description="In place of basis: the lowest cosines along each axis. Default 8."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("basis", "frequencies")
+        return self
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..linear import Subspace, cosines
+
+        if self.basis is not None:
+            return Subspace(ctx.array(self.basis), ctx.shape)
+        return Subspace(cosines(ctx.shape, self.frequencies or 8), ctx.shape)
+
+
+class LinearConfig(PriorConfig):
+    """A square matrix acting on the image, flattened row by row."""
+
+    type: Literal["linear"] = "linear"
+    matrix: ArrayRef = Field(description="One row and one column for each entry of the image.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..linear import LinearPrior
+
+        return LinearPrior(ctx.array(self.matrix), ctx.shape)
+
+
+class HardThresholdConfig(PriorConfig):
+    """Keeps the k entries of largest magnitude and sets the others to zero."""
+
+    type: Literal["hard_threshold"] = "hard_threshold"
+    k: int | None = Field(None, ge=1, description="How many entries to keep. Default: a tenth.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..sparse import HardThreshold
+
+        entries = math.prod(ctx.shape)
+        return HardThreshold(min(entries, self.k or math.ceil(entries / 10)))
+
+
+class GmmConfig(PriorConfig):
+    """The exact MMSE denoiser of a Gaussian mixture, whose regulariser is known."""
+
+    type: Literal["gmm"] = "gmm"
+    strength = "sigma"
+    means: ArrayRef = Field(
+        [0.25, 0.75],
+        validate_default=True,
+        description="One for each component: numbers, for independent pixels, or whole images.",
+    )
+    variances: Numbers = Field([0.04], description="Of each entry: one, or one for each component.")
+    weights: Numbers = Field([1.0], description="The components' shares. Default: equal.")
+    sigma: float = Field(0.05, gt=0, description="The standard deviation of the noise that it removes.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..gmm import GaussianMixture
+
+        return GaussianMixture(ctx.array(self.means), self.variances, self.weights, self.sigma, ctx.shape)
+
+
+class IdentityConfig(PriorConfig):
+    """No prior at all, which leaves a block to plain gradient steps."""
+
+    type: Literal["identity"] = "identity"
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..linear import Identity
+
+        return Identity()

@@ -1,0 +1,85 @@
+"""Configs of the priors that are networks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from ....registry import AutoOrPositive, BuildContext, InputFile, PriorConfig
+from ...networks import Weights, weights_file
+
+if TYPE_CHECKING:
+    from ....core.protocols import Prior
+
+
+class LearnedConfig(PriorConfig):
+    """The bundled U-Net, or any weights from `pnpkit train`. It sets its strength from the operator and the noise."""
+
+    type: Literal["learned"] = "learned"
+    strength = "sigma"
+    weights: Weights = Field("learned", description="A file, or a bundled name: see the model cards.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
+
+    @property
+    def default_solver(self) -> str | None:
+        return "pnpkit:pnp_admm" if self.weights == "learned" and self.sigma == "auto" else None
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..learned import load_learned
+
+        return load_learned(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma)
+
+
+class CertifiedConfig(PriorConfig):
+    """A bundled network that is firmly nonexpansive by construction, at every image size and strength."""
+
+    type: Literal["certified"] = "certified"
+    strength = "sigma"
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        return LearnedConfig(weights="certified", sigma=self.sigma).build(ctx)
+
+
+class LearnedKernelConfig(PriorConfig):
+    """For the block `kernel`: a bundled denoiser, then the nearest non-negative kernel that sums to 1."""
+
+    type: Literal["learned_kernel"] = "learned_kernel"
+    strength, for_images = "sigma", False
+    pull: float = Field(0.2, ge=0, le=1, description="The share of the way back to the first estimate, at each call.")
+    weights: Weights = Field("kernel", description="A file from `pnpkit train`, or a bundled name.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..operator_priors import kernel_prior
+
+        return kernel_prior(ctx, weights_file(self.weights), self.sigma, self.pull)
+
+
+class LearnedCoilsConfig(PriorConfig):
+    """For the block `coils`: a bundled denoiser of their smooth departure from the calibrated maps."""
+
+    type: Literal["learned_coils"] = "learned_coils"
+    strength, for_images = "sigma", False
+    frequencies: int = Field(8, ge=1, le=48, description="The cosines along each axis that the departure may hold.")
+    weights: Weights = Field("coils", description="A file from `pnpkit train`, or a bundled name.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..operator_priors import coil_prior
+
+        return coil_prior(ctx, weights_file(self.weights), self.sigma, self.frequencies)
+
+
+class DncnnConfig(PriorConfig):
+    """A chain of convolutions with ReLUs between them, and batch norm where the checkpoint has it."""
+
+    type: Literal["dncnn"] = "dncnn"
+    weights: InputFile = Field(description="A state dict: .pth, .pt or .safetensors.")
+    output: Literal["noise", "image"] = Field("noise", description="noise: D(x) = x - net(x). image: net(x).")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..dncnn import load_dncnn
+
+        return load_dncnn(ctx, self.weights, self.output, stated="output" in self.model_fields_set)

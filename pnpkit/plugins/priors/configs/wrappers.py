@@ -1,0 +1,82 @@
+"""Configs of the priors that are made from another."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
+
+from ....registry import BuildContext, PriorConfig, PriorRef
+
+if TYPE_CHECKING:
+    from ....core.protocols import Prior
+
+
+class RelaxedConfig(PriorConfig):
+    """(1 - weight) I + weight D, which multiplies the residual by weight."""
+
+    type: Literal["relaxed"] = "relaxed"
+    strength = "weight"
+    prior: PriorRef = Field(description="D.")
+    weight: float = Field(0.5, gt=0, le=1, description="The share of D.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..wrappers import Relaxed
+
+        return Relaxed(ctx.prior(self.prior), self.weight)
+
+
+class ScaledConfig(PriorConfig):
+    """D(scale x) / scale: a denoiser for noise sigma then serves noise sigma / scale."""
+
+    type: Literal["scaled"] = "scaled"
+    strength = "scale"
+    prior: PriorRef = Field(description="D.")
+    scale: float = Field(gt=0, description="What the input is multiplied by.")
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..wrappers import Scaled
+
+        return Scaled(ctx.prior(self.prior), self.scale)
+
+
+class ScheduledConfig(PriorConfig):
+    """A prior that the run reaches in stages. Checks, and the test for convergence, see the final one."""
+
+    type: Literal["scheduled"] = "scheduled"
+    prior: PriorRef = Field(description="The final prior.")
+    start: float | None = Field(None, gt=0, description="The first strength; it moves geometrically to the final one.")
+    option: str | None = Field(None, description="The final prior's option that start is for. Default: its strength.")
+    stages: int = Field(6, ge=1, le=100, description="How many strengths come before the final one.")
+    before: list[PriorRef] | None = Field(None, min_length=1, description="In place of start: the earlier priors.")
+    iterations: int = Field(
+        60, ge=1, le=100_000, description="Shared among the earlier stages; they count towards max_iter."
+    )
+
+    @model_validator(mode="after")
+    def _stages_are_valid(self) -> Self:
+        self.at_most_one_of("before", "start")
+        self._earlier()
+        return self
+
+    def _earlier(self) -> list[PriorConfig]:
+        if self.before:
+            return self.before
+        option = self.option or self.prior.strength
+        final = getattr(self.prior, option or "", None)
+        if self.start is None or option is None or not isinstance(final, float) or final <= 0:
+            raise ValueError(
+                f"give start, with option naming a positive real option of {self.prior.type}; or list the "
+                "earlier priors under before"
+            )
+        values = [self.start * (final / self.start) ** (stage / self.stages) for stage in range(self.stages)]
+        try:  # model_copy checks nothing, and the values run between this one and a valid one
+            TypeAdapter(Annotated[float, type(self.prior).model_fields[option]]).validate_python(self.start)
+        except ValidationError as error:
+            raise ValueError(f"start is no valid {option} of {self.prior.type}: {error.errors()[0]['msg']}") from None
+        return [self.prior.model_copy(update={option: value}) for value in values]
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..scheduled import Scheduled
+
+        return Scheduled(ctx.prior(self.prior), [ctx.prior(stage) for stage in self._earlier()], self.iterations)
