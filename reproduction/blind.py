@@ -68,7 +68,9 @@ def camera_shake(folder):
     for file, item in zip(
         files, pnpkit.solve(data={"measurements": files}, operator="blind_blur", out=folder), strict=True
     ):
-        sharp = read_array(file.with_name(f"{file.stem[:3]}_sharp.png"))
-        rows.append((file.stem, *(psnr_up_to_a_shift(x, sharp) for x in (read_array(file), item.image[0].numpy()))))
+        sharp = read_array(file.with_name(f"{file.stem[:3]}_sharp.png")) / 255
+        rows.append(
+            (file.stem, *(psnr_up_to_a_shift(x, sharp) for x in (read_array(file) / 255, item.image[0].numpy())))
+        )
     rows.append(("mean", *(fmean(row[column] for row in rows) for column in (1, 2))))
     table("Camera shake", ["Picture", "As it came", "Deblurred"], [(n, f"{a:.2f}", f"{b:.2f}") for n, a, b in rows])

@@ -62,10 +62,10 @@ def option_rows(config: Any) -> list[tuple[str, str, str]]:
 def validate(spec: SpecFile, settings: Settings = None, plugin: Plugins = None) -> None:
     """Check a spec's keys, values and paths, without opening its data."""
     from ..spec.document import read_document
+    from ..spec.loading import TRAINING_KEYS, load_as
 
     keys = {*read_document(spec).data, *overrides(settings)}
-    if keys & {"network", "start", "task", "steps"}:
-        from ..spec.loading import load_as
+    if keys & TRAINING_KEYS:
         from ..train.model import TrainSpec
 
         training = load_as(TrainSpec, spec, overrides(settings), plugin or [])

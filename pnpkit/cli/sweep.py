@@ -7,7 +7,7 @@ import typer
 
 from ..core.errors import InputError
 from .options import Device, Out, Plugins, Settings, SpecFile, overrides
-from .terminal import progress_bar
+from .terminal import progress_bar, resumable
 
 
 def sweep(
@@ -33,7 +33,7 @@ def sweep(
 
     from ..sweep.running import PAGE, TABLE, run_sweep
 
-    with progress_bar() as progress:
+    with resumable(), progress_bar() as progress:
         summary = run_sweep(
             grid,
             out,
@@ -46,11 +46,11 @@ def sweep(
         )
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.most_common())
     print(f"{grid.count} cells, {summary.computed} of them run now: {counts}")
-    if summary.first_fault:
-        print(summary.first_fault)
+    for fault in summary.faults:
+        print(fault)
     print(f"wrote {out / TABLE} and {out / PAGE}")
     if set(summary.statuses) == {"refused"}:
-        raise InputError(f"every cell was refused; {summary.first_fault}")
+        raise InputError(f"every cell was refused; {summary.faults[0]}")
     # Not every component suits every other, and under --all a clear refusal is the right answer.
     harmless = {"ok", "refused"} if every else {"ok"}
     raise typer.Exit(not set(summary.statuses) <= harmless)

@@ -1,5 +1,6 @@
 """Tables and progress bars. Users' text is never read as markup."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -44,3 +45,12 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     ) as bar:
         task = bar.add_task("starting", total=1)
         yield lambda what, share: bar.update(task, description=what, completed=share)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("stopped; the same command goes on from what was saved", file=sys.stderr)
+        raise

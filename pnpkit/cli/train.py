@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .options import Device, Out, Plugins, Settings, SpecFile, overrides
-from .terminal import progress_bar
+from .terminal import progress_bar, resumable
 
 
 def train(
@@ -26,6 +26,6 @@ def train(
     training = Training(loaded, OutputFolder(out), device)
     if training.step:
         print(f"going on from step {training.step}")
-    with progress_bar() as progress:
+    with resumable(), progress_bar() as progress:
         trained = training.run(progress, validated)
     print(f"wrote {trained.weights}; a spec can name that file as its prior")

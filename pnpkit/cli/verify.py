@@ -31,13 +31,14 @@ def verify(
         report = verify_into(
             OutputFolder(out), lambda: Verification(load_spec(spec, settings, plugin), device), progress
         )
-    print_table(["result", "basis", "guarantee"], [(g.result, g.basis or "-", g.summary) for g in report.guarantees])
+    answers = [(g.result, g.basis or "-", f"{g.topic}: {g.summary}") for g in report.guarantees]
+    print_table(["result", "basis", "guarantee"], answers)
     print()
     print_table(
         ["check", "verdict", "summary"],
         [(check.type, Text(check.headline, _COLOURS.get(check.verdict, "")), check.summary) for check in report.checks],
     )
-    print(f"\n{report.scope}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")
+    print(f"\n{report.scope}\n{report.convergence}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")
     raise typer.Exit(not report.ok)
 
 

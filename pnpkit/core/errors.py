@@ -8,12 +8,16 @@ class InputError(ValueError):
     """Bad input. The message names the place, the cause and the remedy."""
 
 
+class PlacedError(InputError):
+    """One whose message already begins with its place in the spec."""
+
+
 def suggest(wrong: object, names: Iterable[str]) -> str:
     """The remedy for a name that is not among `names`."""
     names = sorted(names)
-    nearest = difflib.get_close_matches(str(wrong).lower(), names, n=1)
-    if nearest:
-        return f'did you mean "{nearest[0]}"?'
+    by_lower = {name.lower(): name for name in names}
+    if nearest := difflib.get_close_matches(str(wrong).lower(), by_lower, n=1):
+        return f'did you mean "{by_lower[nearest[0]]}"?'
     return f"choose from {', '.join(names)}" if names else "remove it"
 
 

@@ -83,9 +83,12 @@ def apply_prior(prior: Prior, z: Tensor) -> Tensor:
     if len(z) > 1 and not prior.per_image:
         return torch.cat([apply_prior(prior, image) for image in z.split(1)])
     output = prior(z.clone())
-    if not isinstance(output, Tensor) or output.shape != z.shape:
-        found = times(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise InputError(f"the prior turned a {times(z.shape)} tensor into {found}; it must keep the shape")
+    if not isinstance(output, Tensor):
+        raise InputError(f"the prior returned a {type(output).__name__}; it must return a torch tensor")
+    if output.shape != z.shape:
+        raise InputError(
+            f"the prior turned a {times(z.shape)} tensor into {times(output.shape)}; it must keep the shape"
+        )
     return output.to(z.dtype, copy=True)
 
 

@@ -35,6 +35,8 @@ class Operator(ABC):
     complex_images: bool = False
     exact_spectrum: bool = False
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
+    margins: tuple[int, int] = (0, 0)
+    """The rows and columns that the block "x" has beyond the image, where the measurements see past its border."""
     iterations: int | None = None
     """The most that a prior with a length of its own needs here, where the spec states none."""
 
@@ -62,7 +64,9 @@ class Operator(ABC):
 
     def image(self, x: Tensor) -> Tensor:
         """The part of the block "x" that is the result, as a view."""
-        return x
+        rows, columns = self.margins
+        top, left = (margin // 2 for margin in self.margins)
+        return x[..., top : x.shape[-2] - rows + top, left : x.shape[-1] - columns + left]
 
     def structure(self) -> Spectrum | None:
         return None

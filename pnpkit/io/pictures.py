@@ -1,4 +1,4 @@
-"""Picture files, as arrays in [0, 1]: (height, width) if grey, else (3, height, width)."""
+"""Picture files, as the numbers that they store: (height, width) if grey, else (3, height, width)."""
 
 import io
 import warnings
@@ -16,7 +16,7 @@ _PNG_DEPTH_BYTE = 24
 
 def read_picture(file: Path) -> np.ndarray:
     pixels = _deep_tiff(file) if formats.extension(file).startswith(".tif") else None
-    pixels = to_unit_range(_with_pillow(file) if pixels is None else pixels)
+    pixels = _with_pillow(file) if pixels is None else pixels
     if pixels.ndim == 2:
         return pixels
     planes = np.moveaxis(pixels[..., : 3 if pixels.shape[2] >= 3 else 1], 2, 0)
@@ -64,6 +64,14 @@ def to_unit_range(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
         return (pixels / np.iinfo(pixels.dtype).max).astype(np.float32)
     return pixels if pixels.dtype.kind in "fc" else pixels.astype(np.float32)
+
+
+def white_level(pixels: np.ndarray) -> float:
+    """After `to_unit_range`: 1, or less where a camera of 14 bits or fewer has filled only part of 16."""
+    if pixels.dtype != np.uint16 or not 0 < (peak := int(pixels.max())) < 1 << 14:
+        return 1.0
+    top = next(top for top in (255, 1023, 4095, 16383) if peak <= top)
+    return top / 65535 if (pixels % 257).any() else 1.0  # else it is 8 bits, stretched
 
 
 def displayable(image: np.ndarray, value_range: tuple[float, float]) -> np.ndarray:

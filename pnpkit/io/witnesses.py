@@ -23,7 +23,7 @@ def witness_bytes(arrays: Mapping[str, np.ndarray], about: Mapping[str, Any]) ->
 
 def read_witness(file: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
-        with np.load(file) as archive:
+        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
         about = json.loads(str(arrays.pop("about")))
         version = about["version"]

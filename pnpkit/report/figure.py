@@ -14,10 +14,18 @@ from ..spec.reconstruction import Reconstruction
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
-    limits = (0.0, item.scale) if item.truth is None else value_range(item.truth.cpu().numpy())
-    if item.truth is None and item.scale != 1 and item.image is not None:
-        limits = (0.0, float(item.image.abs().max()))
-    return displayable(image.cpu().numpy(), limits)
+    if item.truth is not None:
+        low, high = (item.white * end for end in value_range(item.truth.cpu().numpy() / item.white))
+    else:
+        low, high = 0.0, item.scale if item.scale == item.white or item.image is None else float(item.image.abs().max())
+    return displayable(image.cpu().numpy(), (low, high))
+
+
+def _as_picture(item: Reconstruction) -> Tensor | None:
+    """Real measurements, where they are laid out like the image."""
+    if item.measured is None or item.measured.squeeze().shape != item.start.squeeze().shape:
+        return None
+    return item.measured.reshape(item.start.shape)
 
 
 def _mosaic(block: Tensor) -> np.ndarray:
@@ -34,6 +42,7 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
 
     candidates = [
         ("truth", item.truth),
+        ("measured", _as_picture(item)),
         (scored("start", item.start_psnr), item.start),
         (scored("result", item.psnr), item.image),
     ]

@@ -45,7 +45,17 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
         for index, check in enumerate(report.checks)
     ]
     provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
-    return template("report.html.jinja").render(report=report, sections=sections, provenance=provenance)
+    spec = report.provenance["spec"]
+    method = "; ".join(f"{kind.capitalize()} {_names(spec[kind])}" for kind in ("operator", "prior", "solver"))
+    return template("report.html.jinja").render(report=report, sections=sections, provenance=provenance, method=method)
+
+
+def _names(config: Mapping[str, Any]) -> str:
+    """A component's name, with those that it wraps, or that of each block."""
+    if "type" not in config:
+        return ", ".join(f"{_names(part)} for {block}" for block, part in config.items())
+    inner = f" {_names(config['prior'])}" if isinstance(config.get("prior"), Mapping) else ""
+    return config["type"].removeprefix("pnpkit:") + inner
 
 
 def embedded(png: bytes) -> str:
@@ -102,7 +112,8 @@ def _pictures(check: CheckResult) -> list[dict[str, Any]]:
         if array.ndim == 3 and np.isfinite(array).all():
             values = np.abs(array) if np.iscomplexobj(array) else array
             low, high = float(values.min()), float(values.max())
+            high = max(high, low + 1e-3 * abs(low))  # or the rounding of a constant would look like a pattern
             stride = -(-max(array.shape) // 512)
             picture = png_bytes(displayable(values[:, ::stride, ::stride], (low, high)))
-            pictures.append({"name": name, "source": embedded(picture), "low": low, "high": high})
+            pictures.append({"name": name, "source": embedded(picture), "low": low, "high": float(values.max())})
     return pictures

@@ -28,10 +28,10 @@ def junit_xml(report: Report) -> bytes:
 
 
 def markdown(report: Report) -> str:
-    lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", ""]
+    lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", "", _escaped(report.convergence), ""]
     for guarantee in report.guarantees:
         basis = f" ({guarantee.basis})" if guarantee.basis else ""
-        lines.append(f"- **{guarantee.result}**{basis}: {_escaped(guarantee.summary)}")
+        lines.append(f"- **{guarantee.result}**{basis} {guarantee.topic}: {_escaped(guarantee.summary)}")
     lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]
     for check in report.checks:
         verdict = _escaped(check.headline) if check.succeeded or check.harmless else f"**{_escaped(check.headline)}**"

@@ -21,18 +21,18 @@ T = TypeVar("T")
 
 class Assembly:
     def __init__(self, spec: Spec) -> None:
-        self.spec = spec
+        self.spec, self.is_plain = spec, spec.fidelity.type.endswith("least_squares")
         self.one_at_a_time = False
         """Whether the operator or a prior is fitted to each image, so that images cannot share a batch."""
         self._priors: dict[Hashable, Prior] = {}
         self._findings: dict[Hashable, dict[str, Any]] = {}
 
     def fidelity(self, context: Context, operator: Operator, y: Tensor, image: Hashable) -> Fidelity:
-        spec, is_plain = self.spec, self.spec.fidelity.type.endswith("least_squares")
-        with spec.blame("operator" if is_plain else "fidelity"):
+        spec = self.spec
+        with spec.blame("operator" if self.is_plain else "fidelity"):
             if not isinstance(operator, BlindOperator):
                 return spec.fidelity.build(context, operator, y)
-            if not is_plain:
+            if not self.is_plain:
                 raise InputError("a blind operator takes only least_squares; remove fidelity")
             self.one_at_a_time = True
             return BlindLeastSquares(operator, y[:1], self._once(image, "start", lambda: operator.start(y[:1])))
@@ -70,8 +70,9 @@ class Assembly:
         return problem, solver, start
 
     def _prior(self, context: Context, name: str, block: Tensor, conditions: Callable[[], Conditions]) -> Prior:
+        context = replace(context, shape=tuple(block.shape[1:]))
         if self.one_at_a_time:
-            context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex())
+            context = replace(context, complex_images=block.is_complex())
         key = (name, context.shape, context.dtype, context.complex_images)
         if self.one_at_a_time or key not in self._priors:
             with self.spec.blame(*(("prior", name) if isinstance(self.spec.prior, dict) else ("prior",))):

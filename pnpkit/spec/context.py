@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ..core import formats
 from ..core.blind import BlindOperator
 from ..core.conditions import Conditions
 from ..core.errors import InputError, times
 from ..core.limits import require_memory
 from ..core.protocols import Operator, Prior
 from ..core.tensors import Shape
+from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
@@ -51,6 +53,8 @@ class Context:
 
     def array(self, source: ArraySource) -> Tensor:
         array = self.reader.array(source)
+        if formats.extension(source.file) in formats.PICTURES:
+            array = to_unit_range(array)
         return torch.from_numpy(array.astype(complex if array.dtype.kind == "c" else float))
 
     def weights(self, file: Path) -> dict[str, Tensor]:

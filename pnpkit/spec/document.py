@@ -21,6 +21,8 @@ class Document:
     folder: Path = field(default_factory=Path.cwd)
     lines: Mapping[Key, int] = field(default_factory=dict)
     overrides: Mapping[Key, Any] = field(default_factory=dict)
+    swept: Mapping[Key, int] = field(default_factory=dict)
+    """The overrides that come from the file's own sweep, each with its line."""
 
     def place(self, key: Key) -> str:
         """`run.yaml:7 prior.weight`, with the line of the nearest key that the file has."""
@@ -28,6 +30,8 @@ class Document:
         if self.file is None:
             return dotted or "spec"
         prefixes = [key[:length] for length in range(len(key), 0, -1)]
+        if line := next((self.swept[prefix] for prefix in prefixes if prefix in self.swept), None):
+            return f"{self.file}:{line} sweep.{dotted}"
         if any(prefix in self.overrides for prefix in prefixes):
             return f"{self.file} (overridden) {dotted}"
         line = next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
@@ -38,9 +42,13 @@ class Document:
 
     def with_value(self, dotted: str, value: Any, defaults: Mapping[str, str]) -> "Document":
         """`defaults` names the component that stands at a top-level key which the document leaves out."""
-        key: Key = tuple(int(part) if part.isdecimal() else part for part in dotted.split("."))
+        key = key_of(dotted)
         data = {name: default for name, default in defaults.items() if name == key[0]} | dict(self.data)
         return replace(self, data=_assigned(data, key, value, dotted), overrides={**self.overrides, key: value})
+
+
+def key_of(dotted: str) -> Key:
+    return tuple(int(part) if part.isdecimal() else part for part in dotted.split("."))
 
 
 def read_document(file: Path) -> Document:
@@ -50,7 +58,7 @@ def read_document(file: Path) -> Document:
         raise InputError(f"{file} is over {MAX_BYTES:,} bytes, too large for a spec; keep arrays in files")
     data, lines = parse(file.read_bytes(), str(file))
     if not isinstance(data, Mapping):
-        raise InputError(f'{file}:1 is not a spec; it needs the keys "data" and "operator"')
+        raise InputError(f'{file}:1 is not a spec; it needs keys such as "data" and "operator"')
     return Document(data, file, file.absolute().parent, lines)
 
 
@@ -72,7 +80,9 @@ def parse(text: bytes | str, origin: str) -> tuple[Any, dict[Key, int]]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         where = f"{origin}:{mark.line + 1}" if mark else origin
-        raise InputError(f"{where} is not valid YAML: {problem}; {_remedy(problem)}") from None
+        pasted = "\xa0".encode() in (text.encode(errors="replace") if isinstance(text, str) else text)
+        remedy = "replace its no-break spaces with plain ones" if pasted else _remedy(problem)
+        raise InputError(f"{where} is not valid YAML: {problem}; {remedy}") from None
 
 
 def _remedy(problem: str) -> str:

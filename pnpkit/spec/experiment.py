@@ -104,6 +104,7 @@ class Experiment:
         data = torch.stack([cast(part.data, torch.float64) / s for part, s in zip(slices, scales, strict=True)])
         data = cast(data, dtype, self.device)
         if self.spec.data.measurements:
+            self._require_sane_noise(slices[0], data[:1])
             return self._prepared(operator, data), None
         truth = data.to(dtype.to_complex()) if operator.complex_images else data
         return torch.cat([self._simulate(operator, *both) for both in zip(slices, truth.split(1), strict=True)]), truth
@@ -187,7 +188,8 @@ class Experiment:
         """The measurements of a black image, which show their shape and type."""
         operator, context = self.operator(group, group.context.dtype), group.context
         dtype = context.dtype.to_complex() if operator.complex_images else context.dtype
-        return self._measure(operator, torch.zeros(1, *context.shape, dtype=dtype, device=self.device))
+        size = [side + margin for side, margin in zip(context.shape[1:], operator.margins, strict=True)]
+        return self._measure(operator, torch.zeros(1, context.shape[0], *size, dtype=dtype, device=self.device))
 
     def _measure(self, operator: Operator, x: Tensor) -> Tensor:
         with self.spec.blame("operator"):
@@ -209,17 +211,27 @@ class Experiment:
         seed = int.from_bytes(digest.digest()[:7])
         with self.spec.blame("fidelity"):
             y = self.spec.fidelity.simulate(self._measure(operator, truth), seed)
+        self._require_sane_noise(part, y)
         noise = (self.spec.data.noise or 0) / self.scale(part.input)
         return y + noise * operator.measured(noise_like(y, seed)) if noise else y
 
+    def _require_sane_noise(self, part: Slice, y: Tensor) -> None:
+        noise, levels = self.spec.data.noise or 0, part.input.levels
+        if levels and noise >= 1 and noise > self.scale(part.input) * float(y.abs().square().mean().sqrt()):
+            with self.spec.blame("data", "noise"):
+                raise InputError(
+                    f"{noise:g} would drown {part.input.source}, whose values are read as 0 to 1; "
+                    f"for {noise:g} grey levels, write {noise / levels:.4g}"
+                )
+
     def _peak(self, entry: Input) -> float:
-        """1 for data that come with a range; else the peak of the truth, or of the start."""
+        """White, for data that come with a range; else the peak of the truth, or of the start."""
         if entry.truth is not None:
-            return float(entry.truth.abs().max()) if entry.extension in formats.MEDICAL else 1.0
+            return float(entry.truth.abs().max()) if entry.extension in formats.MEDICAL else entry.white
         assert entry.measured is not None
         largest, peaks = float(entry.measured.abs().max()), []
-        if entry.extension in formats.PICTURES or largest == 0:
-            return 1.0
+        if largest == 0 or (entry.extension in formats.PICTURES and self._assembly.is_plain):  # counts have no white
+            return entry.white
         self._scales[entry.name] = largest
         for group in self.groups:
             for part in (part for part in group.slices if part.input is entry):

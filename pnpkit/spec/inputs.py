@@ -12,7 +12,7 @@ from ..core import formats
 from ..core.errors import InputError, times
 from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
-from ..io.pictures import to_unit_range
+from ..io.pictures import to_unit_range, white_level
 from ..io.reader import Reader
 from ..registry import ArraySource
 from .model import Data, Spec
@@ -30,6 +30,10 @@ class Input:
     dtype: torch.dtype
     truth: Tensor | None = None
     measured: Tensor | None = None
+    white: float = 1.0
+    """The top of a picture's range."""
+    levels: int | None = None
+    """What the file's integers were divided by."""
 
     @property
     def extension(self) -> str:
@@ -44,21 +48,24 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
     for name, source in zip(_names(sources), sources, strict=True):
         with spec.blame("data", key):
             array = reader.array(source, keep=False)
+        white, levels = 1.0, None
         if not data.measurements or formats.extension(source.file) in formats.PICTURES:
+            white = 1.0 if formats.extension(source.file) in formats.MEDICAL else white_level(array)
+            levels = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else None
             array = to_unit_range(array)
         precise = array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
         dtype = torch.float64 if precise else torch.float32
         if data.measurements:
             with spec.blame("data", key):
                 shape, measured = _measurements(array, spec, source)
-            inputs.append(Input(name, source, shape, dtype, measured=measured))
+            inputs.append(Input(name, source, shape, dtype, measured=measured, white=white, levels=levels))
         else:
             with spec.blame("data", key):
                 slices = as_slices(array, source)
                 require_pixels(slices.shape[2:], source)
             with spec.blame("data", "crop"):
                 truth = _prepared(slices, data, source)
-            inputs.append(Input(name, source, tuple(truth.shape[1:]), dtype, truth=truth))
+            inputs.append(Input(name, source, tuple(truth.shape[1:]), dtype, truth=truth, white=white, levels=levels))
     return inputs
 
 

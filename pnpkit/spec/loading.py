@@ -15,6 +15,7 @@ from .document import Document, read_document
 from .model import DEFAULTS, Located, Spec
 
 SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
+TRAINING_KEYS = {"network", "start", "task", "steps"}
 Model = TypeVar("Model", bound=Located)
 
 
@@ -57,6 +58,8 @@ def overridden(document: Document, values: Mapping[str, Any]) -> Document:
 
 
 def validated(model: type[Model], document: Document, registry: Registry) -> Model:
+    if model is Spec and (keys := sorted(TRAINING_KEYS & {*document.data})):
+        raise InputError(f"{document.place((keys[0],))}: this key belongs to a training spec; use pnpkit train")
     context = {
         "registry": registry,
         "folder": document.folder,
@@ -81,6 +84,10 @@ def _explain(problem: ErrorDetails) -> str:
             return str(details["error"])
         case "missing":
             return "this key is required; add it"
+        case "too_short":
+            return "this list is empty; give an entry, or remove the key"
+        case "literal_error" if problem["loc"] == ("version",) and problem["input"] == "1":
+            return "expected the number 1; remove the quotes"
         case "literal_error" if problem["loc"] == ("version",):
             return f"this release reads version 1, not {problem['input']!r}; correct it, or upgrade pnpkit"
         case "literal_error":

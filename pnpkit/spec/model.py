@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from ..core import formats
-from ..core.errors import InputError
+from ..core.errors import InputError, PlacedError
 from ..registry import (
     ArraySource,
     AutoOrPositive,
@@ -168,8 +168,10 @@ class Located(Config):
         """Put the file, line and key before an input error raised inside."""
         try:
             yield
+        except PlacedError:
+            raise
         except InputError as error:
-            raise InputError(f"{self._document.place(key)}: {error}") from error
+            raise PlacedError(f"{self._document.place(key)}: {error}") from error
 
 
 class Axes(Located):

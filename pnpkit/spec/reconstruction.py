@@ -33,6 +33,8 @@ class Reconstruction:
     """None after divergence."""
     start: Tensor = field(repr=False)
     truth: Tensor | None = field(repr=False)
+    measured: Tensor | None = field(repr=False)
+    """The measurements, where they came from a file and are real."""
     stop: Stop
     reason: str
     iterations: int
@@ -40,6 +42,8 @@ class Reconstruction:
     residual: float
     seconds: float
     scale: float
+    white: float = field(repr=False)
+    """The top of the range that PSNR, SSIM and pictures refer to, if the truth lies in it."""
     history: list[float] = field(repr=False)
     blocks: Mapping[str, Tensor] = field(repr=False)
     """What a blind problem estimated beside the image, by name. Empty after divergence."""
@@ -69,7 +73,7 @@ class Reconstruction:
     def _score(self, metric: Callable[..., float | None], image: Tensor | None) -> float | None:
         if image is None or self.truth is None:
             return None
-        return metric(image.cpu().numpy(), self.truth.cpu().numpy())
+        return metric(image.cpu().numpy() / self.white, self.truth.cpu().numpy() / self.white)
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconst
         residual=worst.residual,
         seconds=sum(part.seconds for part in slices),
         scale=scale,
+        white=entry.white,
+        measured=None if entry.measured is None or entry.measured.is_complex() else entry.measured,
         history=worst.history,
         blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
         true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from ..core.errors import InputError, one_line, times
-from ..verify.guarantees import guarantees, none_apply
+from ..verify.guarantees import convergence, guarantees, none_apply
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
 from ..verify.study import Study
@@ -45,10 +45,12 @@ class Verification:
                 answers = guarantees(self.studies[0], verdicts)
         except Exception as error:  # the checks that need the same component have reported it already
             answers = none_apply(f"its premises could not be evaluated ({one_line(error)})")
+        conclusion = convergence(self.studies[0], answers)
         if len(self.experiment.groups) > 1:
             where = self.studies[0].domain if self._sizes > 1 else "the middle slice"
             answers = [replace(a, summary=f"for {where}, {a.summary}") if a.applies else a for a in answers]
-        return Report(results, answers, self._scope(), self.experiment.provenance())
+            conclusion = f"For {where}: {conclusion}"
+        return Report(results, answers, conclusion, self._scope(), self.experiment.provenance())
 
     def study_of(self, shape: tuple[int, ...]) -> Study:
         for study in self.studies:

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import logging
 import os
+import signal
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -48,7 +50,14 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
             raise InputError(
                 f"no dask scheduler answers at {scheduler} ({one_line(error)}); give an address such as tcp://HOST:8786"
             ) from None
+        if workers:
+            client.run(_ignore_ctrl_c)
         yield client
+
+
+def _ignore_ctrl_c() -> None:
+    """A terminal sends it to local workers too, and it is for the driver to stop them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _restore(environment: dict[str, str]) -> None:
@@ -85,6 +94,8 @@ def _on_a_worker(job: Job) -> Result:
     import torch
     from distributed import get_worker
 
+    # dask's own threads draw from `random`, and hypothesis takes that for the work of a strategy.
+    warnings.filterwarnings("ignore", "Do not use the `random` module")
     if job.device in ("auto", "cuda") and (count := torch.cuda.device_count()) > 1:
         job = replace(job, device=f"cuda:{gpu_of(get_worker().name, count)}")
     return run_job(job)

@@ -17,7 +17,7 @@ from ..core.formats import companions
 from ..io.atomic import sha256
 from ..plugins.networks import BUNDLED
 from ..registry import Registry, SolverConfig
-from ..spec.document import Document, read_document
+from ..spec.document import Document, key_of, read_document
 from ..spec.loading import overridden, validated
 from ..spec.model import Axes, Spec
 
@@ -42,6 +42,9 @@ class Grid:
         self._base = replace(document, data={key: value for key, value in document.data.items() if key != "sweep"})
         only_axes = replace(document, data={"sweep": document.data.get("sweep")})
         self.axes: dict[str, list[Any]] = dict(validated(Axes, only_axes, self.registry).sweep or {})
+        if not any(key[0] == "sweep" for key in document.overrides):
+            swept = {key_of(name): line for name in self.axes if (line := document.lines.get(("sweep", name)))}
+            self._base = replace(self._base, swept=swept)
         if every:
             self.axes = self._every_component() | self.axes
         if not self.axes:

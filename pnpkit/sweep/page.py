@@ -60,5 +60,6 @@ class Page:
                 axes.plot(means, range(len(values)), "o")
                 axes.set_yticks(range(len(values)), [str(value)[:48] for value in values], parse_math=False)
                 axes.set(xlabel=title, ylim=(len(values) - 0.5, -0.5))
+            axes.locator_params("x", nbins=4)
             axes.grid(alpha=0.3)
         return png_of(figure)

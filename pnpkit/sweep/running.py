@@ -25,7 +25,8 @@ class Summary:
     statuses: Counter[str]
     computed: int
     """How many cells were not found in the store."""
-    first_fault: str | None
+    faults: list[str]
+    """The first cell of each status but ok."""
 
 
 def run_sweep(
@@ -94,5 +95,6 @@ def run_sweep(
             page.add(row, result)
         folder.write(PAGE, page.html())
         folder.write(TABLE, csv_lines(grid.axes, list(page.checks), (row for row, _ in rows())))
-    faults = (f"cell {row['cell']}, {row['status']}: {row['message']}" for row in page.rows if row["status"] != "ok")
-    return Summary(page.statuses, computed, next(faults, None))
+    firsts = {row["status"]: row for row in page.rows[::-1] if row["status"] != "ok"}
+    faults = [f"cell {row['cell']}, {status}: {row['message']}" for status, row in firsts.items()]
+    return Summary(page.statuses, computed, faults)

@@ -17,7 +17,8 @@ from ..io.atomic import sha256
 from ..io.output import OutputFolder
 from ..io.reader import Reader
 from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, UnetConfig, weights_file
-from ..plugins.networks.stored import Card, require_card, restore, to_bytes
+from ..plugins.networks.card import Card, require_card
+from ..plugins.networks.stored import restore, to_bytes
 from ..spec.context import Context, choose_device
 from .examples import Pictures, Simulated
 from .model import DenoiseTask, GaugeTask, TrainSpec

@@ -12,10 +12,10 @@ from .study import Study
 from .theory import premises
 from .theory.premises import Premise
 from .theory.rates import Rate, best_rate, proved_rate
-from .theory.steps import Step, size, trajectories
+from .theory.steps import Step, blows_up, size, trajectories
 from .verdicts import NotApplicable, digits
 
-RESULTS = ("AVG", "P1-T1", "P1-T2", "P1-T3")
+TOPICS = {"AVG": "Convergence", "P1-T1": "Exact recovery", "P1-T2": "Error bound", "P1-T3": "PnP equals RED"}
 EXACT = 1e-3
 """The largest error, relative to the image, that still counts as recovery to rounding."""
 _FOUNDATIONS = ("adjoint", "linear", "gradient", "repeatable", "fixed_points", "error_bound")
@@ -35,6 +35,10 @@ class Guarantee:
     premise: str | None = None
     remedy: str | None = None
 
+    @property
+    def topic(self) -> str:
+        return TOPICS[self.result]
+
 
 def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee]:
     """From certificates and from what the checks found. `verdicts` holds those of each type of check."""
@@ -43,7 +47,7 @@ def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee
         study.require_least_squares()
         study.require_a_function()
         if study.working.solver.iterates is None:
-            raise NotApplicable("the solver iterates neither T nor a step on G")
+            return none_apply("the theory covers PnP-PGM and RED, and not this solver", "use pnp_pgm or sd_red")
         if broken := [name for name in _FOUNDATIONS if verdicts.get(name, set()) & {"failed", "error"}]:
             raise NotApplicable(f"the check {broken[0]} did not succeed")
     except NotApplicable as reason:
@@ -62,8 +66,22 @@ def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee
     return [_averaged(study), *_error_bounds(study), _equivalence(study)]
 
 
+def convergence(study: Study, answers: list[Guarantee]) -> str:
+    """One sentence, since a report can be ok, with no claim refuted, for a method that diverges."""
+    if any(blows_up(run) for run in study.known(trajectories) or []):
+        return "Plain iteration diverged on these data."
+    bases = {answer.basis for answer in answers if answer.result in ("AVG", "P1-T1")}
+    if "certified" in bases:
+        return "Plain iteration is proved to converge, if it has a fixed point."
+    if "sampled" in bases:
+        return "Convergence rests on searches, and is not proved."
+    if any(answer.result == "P1-T2" and answer.applies for answer in answers):
+        return "The error is bounded, but convergence is not shown."
+    return "Convergence is not shown."
+
+
 def none_apply(reason: str, remedy: str | None = None) -> list[Guarantee]:
-    return [_unmet(result, Premise(reason, remedy=remedy)) for result in RESULTS]
+    return [_unmet(result, Premise(reason, remedy=remedy)) for result in TOPICS]
 
 
 def _unmet(result: str, premise: Premise) -> Guarantee:
@@ -113,9 +131,13 @@ def _error_bounds(study: Study) -> list[Guarantee]:
     # The radius is a proof only with the rounding of its own terms added.
     radius = max(rate.radius(truth.precise) + truth.precise.slack / (1 - rate.c) for truth in truths)
     share = radius / (max(size(truth.x) for truth in truths) or 1)
-    basis, scope = _basis(rate.certified), "" if rate.certified else ", as long as mu stays as sampled"
+    # A sampled mu belongs to this step's iterates, and so promises nothing for another step.
+    basis, steps = _basis(rate.certified), rate.steps if rate.certified else None
     shrinks = f"plain iteration has the rate {digits(rate.c)}"
-    ending = f"{scope}. The rate is below 1{_range(rate.steps)} ({rate.source})"
+    scope = (
+        f". The rate is below 1{_range(steps)}" if rate.certified else ", at this step and while mu stays as sampled"
+    )
+    ending = f"{scope} ({rate.source})"
     size_of = (
         f"{digits(100 * share)}% of the image" if share < 1 else "more than the image itself, so of no practical use"
     )
@@ -124,25 +146,25 @@ def _error_bounds(study: Study) -> list[Guarantee]:
         True,
         f"{shrinks} and ends within {digits(radius)} of the truth, {size_of}{ending}",
         basis,
-        rate.steps,
+        steps,
         rate.c,
         radius,
     )
-    if any(
-        size(truth.R) + size(truth.grad) / bench.problem.smoothness() > truth.rounding * size(truth.x)
-        for truth in truths
-    ):
-        return [_unmet("P1-T1", Premise("it needs noiseless data and R(x*) = 0")), noisy]
+    if any(size(truth.grad) / bench.problem.smoothness() > truth.rounding * size(truth.x) for truth in truths):
+        return [_unmet("P1-T1", Premise("the data are noisy")), noisy]
+    if any(size(truth.R) > truth.rounding * size(truth.x) for truth in truths):
+        return [_unmet("P1-T1", Premise("the prior changes the true image, so R(x*) is not 0")), noisy]
     if share > EXACT:
         return [_unmet("P1-T1", Premise("c is so near 1 that the rounding of the data hides exact recovery")), noisy]
     exact = f"{shrinks} and recovers the truth, to the rounding of the data{ending}"
-    return [Guarantee("P1-T1", True, exact, basis, rate.steps, rate.c, radius), noisy]
+    return [Guarantee("P1-T1", True, exact, basis, steps, rate.c, radius), noisy]
 
 
 def _remedy(study: Study, rates: list[Rate]) -> str | None:
     for rate in rates:
         if rate.steps:
-            return f"set the step inside ({digits(rate.steps[0])}, {digits(rate.steps[1])})"
+            again = "" if rate.certified else ", and check again"
+            return f"set the step inside ({digits(rate.steps[0])}, {digits(rate.steps[1])}){again}"
     # Relaxing by w gives Lip(D) <= 1 + w alpha (P1-L3), which an injective A can make up for.
     alpha, everywhere = proved_lipschitz(study, 1), on_all_images(study)
     if alpha and everywhere and everywhere.smallest > 1e-6 * everywhere.largest:

@@ -60,6 +60,8 @@ class CheckResult(Outcome):
 class Report:
     checks: list[CheckResult]
     guarantees: list[Guarantee]
+    convergence: str
+    """What was shown about it. `ok` says only that no claim failed."""
     scope: str
     """Which of the data the checks saw."""
     provenance: Mapping[str, Any] = field(repr=False)
@@ -74,7 +76,8 @@ class Report:
 
     def __str__(self) -> str:
         answers = [f"{g.result}{f' ({g.basis})' if g.basis else ''}: {g.summary}" for g in self.guarantees]
-        return "\n".join([*answers, *(f"{check.type}: {check.headline}: {check.summary}" for check in self.checks)])
+        checks = [f"{check.type}: {check.headline}: {check.summary}" for check in self.checks]
+        return "\n".join([*answers, *checks, self.convergence])
 
     def raise_if_failed(self) -> None:
         __tracebackhide__ = True
@@ -85,6 +88,7 @@ class Report:
         return {
             "version": 1,
             "ok": self.ok,
+            "convergence": self.convergence,
             "guarantees": [asdict(guarantee) for guarantee in self.guarantees],
             "checks": [check.as_dict((witness_files or {}).get(index)) for index, check in enumerate(self.checks)],
             "scope": self.scope,

@@ -46,6 +46,10 @@ def digits(value: float | None) -> str:
     return f"{value:.4g}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
+
+
 @dataclass(frozen=True)
 class Witness:
     """The inputs behind a finding. `arrays` have no batch dimension, and `notes` are JSON values."""

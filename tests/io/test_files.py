@@ -184,7 +184,11 @@ def test_nan_and_pickles_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("operator", "shape"),
-    [("blur", None), ("downsample", None), ({"type": "block_cs", "block": 4, "ratio": 0.5}, [16, 16])],
+    [
+        ({"type": "blur", "padding": "reflect"}, None),
+        ("downsample", None),
+        ({"type": "block_cs", "block": 4, "ratio": 0.5}, [16, 16]),
+    ],
 )
 def test_saved_measurements_give_the_simulated_result_in_any_units(tmp_path, operator, shape):
     def solve(factor, **data):
@@ -203,3 +207,23 @@ def test_measurements_that_do_not_fit_are_explained():
         pnpkit.solve(data={"measurements": y}, operator=operator)
     with pytest.raises(pnpkit.InputError, match="is 5, but the operator measures 3"):
         pnpkit.solve(data={"measurements": y, "shape": [2, 2]}, operator=operator)
+
+
+def test_twelve_bits_in_a_16_bit_file_fare_as_8_bits_do(tmp_path):
+    results = []
+    for name, pixels in (("8", GREY), ("12", (GREY * (4095 / 255)).round().astype(np.uint16))):
+        Image.fromarray(pixels).save(tmp_path / f"{name}.tif")
+        (item,) = pnpkit.solve(data=tmp_path / f"{name}.tif", operator="inpainting", prior="tv", out=tmp_path / name)
+        results.append((item.psnr, np.asarray(Image.open(tmp_path / name / f"{name}.png"), dtype=float)))
+    assert results[1][0] == pytest.approx(results[0][0], abs=0.05) and abs(results[1][1] - results[0][1]).max() <= 2
+
+
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_photon_counts_give_one_picture_from_a_tiff_and_from_an_array(tmp_path, depth):
+    counts = np.random.default_rng(0).poisson(GREY / 8).astype(depth)
+    Image.fromarray(counts).save(tmp_path / "counts.tif")
+    parts = {"operator": "blur", "fidelity": "poisson", "prior": "wavelet", "solver": {"max_iter": 3}}
+    from_file, from_array = (
+        pnpkit.solve(data={"measurements": y}, **parts)[0] for y in (tmp_path / "counts.tif", counts)
+    )
+    assert distance(from_file.image * np.iinfo(depth).max, from_array.image) < 1e-3

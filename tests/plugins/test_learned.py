@@ -139,3 +139,18 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
 def test_the_defaults_give_the_same_picture_on_the_gpu(parts):
     cpu, gpu = (pnpkit.solve(data=picture(64), device=device, **parts)[0] for device in ("cpu", "cuda"))
     assert gpu.psnr == pytest.approx(cpu.psnr, abs=0.2)
+
+
+def test_a_copy_of_the_bundled_weights_gets_the_same_solver(tmp_path):
+    for name in ("learned", "certified", "ar_block_cs_10", "dncnn_exact"):
+        (copy := tmp_path / f"{name}.safetensors").write_bytes(BUNDLED[name].read_bytes())
+        priors = ({"type": "learned", "weights": weights} for weights in (name, copy))
+        solvers = {pnpkit.load(data=picture(), operator="mri", prior=prior).solver.type for prior in priors}
+        assert solvers == {"pnp_admm" if name == "learned" else "pnp_pgm"}
+
+
+@pytest.mark.parametrize("steps", [15, 20, 30])
+def test_the_noise_estimate_does_not_hang_on_where_lanczos_ends(monkeypatch, steps):
+    monkeypatch.setattr("pnpkit.core.noise.STEPS", range(steps, steps + 1))
+    problem = problem_of({"images": picture(96), "noise": 0.02}, "mri")
+    assert estimate_noise(problem.operator, problem.y) == pytest.approx(0.02, rel=0.1)

@@ -144,3 +144,17 @@ def test_uniform_masks_are_not_refused():
 def test_bad_operators_name_the_cause(operator, message):
     with pytest.raises(pnpkit.InputError, match=f"^operator: .*{message}"):
         problem_of(picture(), operator)
+
+
+@pytest.mark.parametrize("side", [6, 7])
+def test_a_real_picture_is_deblurred_without_a_guess_at_what_lies_beyond_it(side):
+    kernel, scene = np.eye(side) / side, picture(60)[0].numpy()
+    blurred = scipy.signal.convolve2d(scene, kernel, "same")[10:-10, 10:-10].astype(np.float32)
+    shift = 1 - side % 2  # scipy centres an even kernel one entry earlier
+    truth = torch.tensor(scene[10 - shift : -10 - shift, 10 - shift : -10 - shift])[None]
+    parts = {"data": {"measurements": blurred, "noise": 0.001}, "solver": {"max_iter": 20}}
+    default, mirrored = (
+        pnpkit.solve(operator={"type": "blur", "kernel": kernel, "padding": padding}, **parts)[0].image
+        for padding in (None, "reflect")
+    )
+    assert distance(default, truth) < min(0.05, distance(mirrored, truth) / 2)

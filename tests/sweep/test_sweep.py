@@ -108,7 +108,7 @@ def test_text_does_not_become_a_formula(sweep):
     [
         ({"operator.ratoi": [0.1, 0.3]}, 'did you mean "ratio"'),
         ({"seed": 3}, "sweep.seed: expected a valid list"),
-        ({"seed": []}, "at least 1 item"),
+        ({"seed": []}, "this list is empty"),
         ({key: list(range(1000)) for key in ("seed", "budget", "solver.max_iter")}, "1,000,000,000 cells are over"),
         (None, "nothing to sweep"),
     ],
@@ -176,3 +176,9 @@ def test_every_operator_prior_and_solver_work_together(cli):
     for row in rows():
         cannot = row["operator"].startswith("blind") and row["solver.type"] != "bc_pnp"
         assert row["status"] == ("refused" if cannot else "ok"), row
+
+
+def test_a_typo_in_the_sweep_is_shown_with_its_line(cli):
+    Path("s.yaml").write_text("data: {sample: camera, crop: 8}\noperator: mri\nsweep:\n  prior: [identity, wavlet]\n")
+    status, output = cli("sweep", "s.yaml")
+    assert status == 1 and 's.yaml:4 sweep.prior: unknown prior "wavlet"' in output

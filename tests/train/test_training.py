@@ -201,7 +201,7 @@ def test_the_recipes_of_the_bundled_weights_are_the_ones_that_made_them():
     from ruamel.yaml import YAML
 
     from pnpkit.plugins.networks import BUNDLED
-    from pnpkit.plugins.networks.stored import read_card
+    from pnpkit.plugins.networks.card import read_card
 
     def within(part, whole):
         if isinstance(part, dict):

@@ -124,3 +124,24 @@ def test_theorem_3_needs_a_common_zero_for_every_image():
     inside = [np.array([[0.4, 0.2]]), np.array([[0.6, 0.3]])]
     assert guarantees(["fixed_points"], data=inside, **parts)["P1-T3"].applies
     assert not guarantees(["fixed_points"], data=[*inside, np.array([[0.9, 0.1]])], **parts)["P1-T3"].applies
+
+
+def test_no_rate_is_sampled_from_a_run_that_never_stirs_an_unstable_direction():
+    parts = {"data": picture(32), "operator": "mri", "prior": lambda x: 1.5 * x}
+    assert pnpkit.solve(**parts, solver={"tol": 1e-12, "acceleration": "none"})[0].stop == "diverged"
+    bound = guarantees(["error_bound"], **parts)["P1-T2"]
+    assert not bound.applies and "c = 1.5 " in bound.summary
+
+
+def test_a_sampled_rate_promises_nothing_for_other_steps():
+    bound = guarantees(["error_bound"], operator={"type": "inpainting", "ratio": 1}, prior=smooth)["P1-T2"]
+    assert (bound.basis, bound.step_range) == ("sampled", None)
+
+
+@pytest.mark.parametrize(
+    ("prior", "conclusion"),
+    [("wavelet", "is proved to converge"), (lambda x: 1.6 * x + 0.1, "diverged"), ("hard_threshold", "is not shown")],
+)
+def test_an_ok_report_says_what_it_showed_about_convergence(prior, conclusion):
+    report = pnpkit.check(data=picture(), operator="inpainting", prior=prior, checks=["error_bound"], budget=0.3)
+    assert report.ok and conclusion in report.convergence and report.as_dict()["convergence"] in str(report)

@@ -166,7 +166,11 @@ class BlurConfig(SameSizeConfig):
     type: Literal["blur"] = "blur"
     kernel: ArrayRef | None = Field(None, description="Used as it is; a picture is scaled to sum to 1.")
     sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
-    padding: Padding = Field("reflect", description="Beyond the border. With valid, y is smaller than x.")
+    padding: Padding | None = Field(
+        None,
+        description="Beyond the border: reflect, circular, replicate, constant, or valid for a y smaller than x. "
+        "Default: reflect in simulation; for a real picture, estimated too.",
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -178,9 +182,12 @@ class BlurConfig(SameSizeConfig):
 
     def build(self, ctx: BuildContext) -> Operator:
         from . import kernels
-        from .convolution import convolution
+        from .convolution import convolution, open_convolution
 
-        return convolution(kernels.given(ctx, self.kernel, self.sigma), ctx.shape, self.padding)
+        kernel = kernels.given(ctx, self.kernel, self.sigma)
+        if self.padding is None and ctx.measurements is not None:
+            return open_convolution(kernel, ctx.shape)
+        return convolution(kernel, ctx.shape, self.padding or "reflect")
 
 
 class InpaintingConfig(SameSizeConfig):

@@ -44,6 +44,14 @@ def convolution(kernel: Tensor, shape: Shape, padding: str, stride: int = 1, off
     return PaddedConvolution(kernel, size, padding, stride, offset)
 
 
+def open_convolution(kernel: Tensor, shape: Shape) -> Operator:
+    """For a real picture, into which the scene beyond its border was blurred: that scene is an unknown too."""
+    rows, columns = (side - 1 for side in kernel.shape)
+    operator = PaddedConvolution(kernel, (shape[1] + rows, shape[2] + columns), "valid", 1, 0)
+    operator.margins = (rows, columns)
+    return operator
+
+
 class CircularConvolution(Operator):
     exact_spectrum = True
 

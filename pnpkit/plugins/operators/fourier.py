@@ -97,7 +97,8 @@ class MaskedFourier(Operator):
         if (unexplained > PHASE_TOLERANCE * norm(y)).any():
             raise InputError(
                 f"no real image fits this k-space ({float((unexplained / norm(y)).nan_to_num().max()):.0%} of it is "
-                "phase or noise); set data.complex: true"
+                "phase or noise); set data.complex: true for one coil's k-space, use parallel_mri for several coils, "
+                "or give a picture as data.images"
             )
         return y
 

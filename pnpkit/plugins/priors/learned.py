@@ -17,8 +17,9 @@ from ...core.tensors import full_precision, noise_like
 from ...registry import BuildContext
 from ..networks import AveragedConfig, DncnnNetworkConfig
 from ..networks.blur_gauge import BlurGauge
+from ..networks.card import require_card
 from ..networks.network import Denoiser, Network
-from ..networks.stored import require_card, shared_network
+from ..networks.stored import shared_network
 from .dncnn import load_dncnn
 from .strength import Strength, choose
 

@@ -4,7 +4,7 @@ from ..study import Study
 from ..theory import equivalence
 from ..theory.premises import theorem_three_premises
 from ..theory.steps import Audit, audit, replay_audit, size
-from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness, digits
+from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness, digits, percent
 
 MATCHED = 1e-3
 """The relative residual below which RED's iterate counts as a zero of G."""
@@ -40,7 +40,7 @@ class FixedPoints(Check):
         summary = f"P1-T3 does not apply ({premises.failing}). P1-LINK and P1-GAP hold at {result.count} steps. "
         if residual <= MATCHED:
             partner = "PnP's" if study.shared(equivalence.is_tight) else "that of x <- D(prox(x))"
-            summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {100 * gap:.2g}% apart"
+            summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {percent(gap)} apart"
             summary += f" (residual {residual:.0e})"
         else:
             summary += f"No zero of G was reached at tau = {digits(tau)} (residual {residual:.0e}), so they say little"

@@ -8,7 +8,7 @@ from ..certificates.priors import proved_averaged, proved_lipschitz
 from ..search.lipschitz import Finding, search_lipschitz
 from ..search.spectrum import lambda_bound
 from ..study import Study
-from ..verdicts import digits
+from ..verdicts import digits, percent
 from .equivalence import common_zeros
 from .steps import anchors, size, trajectories
 
@@ -100,7 +100,7 @@ def theorem_three_premises(study: Study, search: bool) -> Premise:
         share = size(anchor.R) / (size(anchor.x) or 1)
         where = "last iterate" if study.working.truth is None else "truth"
         cause = (
-            f"|R| is {100 * share:.2g}% of the {where}"
+            f"|R| is {percent(share)} of the {where}"
             if share > anchor.rounding
             else "there is noise, or |R| > 0 at another image"
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ...core.structure import Projection
+from ...core.tensors import noise_like, unit
 from ...solvers.driver import iterate
 from ..certificates.operators import on_all_images, on_model
 from ..certificates.priors import model_set, proved_lipschitz
@@ -88,6 +89,19 @@ def sampled_mu(study: Study) -> float:
     return least_mu(followed(study) + study.shared(_endings)) or 0.0
 
 
+def _growth(study: Study) -> float:
+    """By how much one step multiplies a small disturbance of a run's end, after power iteration; from below."""
+    rates = []
+    for ending, _ in study.shared(_endings):
+        end = ending.precise
+        length = end.bench.rounding**0.5 * (size(end.x) or 1.0)
+        moved = noise_like(end.x, study.seed)
+        for _ in range(study.effort(20, least=10)):
+            moved = end.problem.T(end.x + length * unit(moved), end.gamma) - end.T
+        rates.append(size(moved) / length - 4 * end.bench.rounding**0.5)
+    return max(rates)
+
+
 def sampled_rate(study: Study) -> Rate:
     """c = K q(mu) with mu from the runs. K is certified where that gives c < 1, else searched for."""
     bench, lam = study.working, lambda_bound(study)
@@ -103,6 +117,9 @@ def sampled_rate(study: Study) -> Rate:
         k *= 1 + SEARCH_SHORTFALL
     if k * q_corrected(gamma, mu, lam) < 1:
         mu = sampled_mu(study)
+    # A run may never stir the directions in which T is unstable, and its mu then says nothing about them.
+    if k * q_corrected(gamma, mu, lam) < 1 < k and (growth := _growth(study)) > 1:
+        return _by_lipschitz(k, growth, False, f"{origin}, and each step magnifies a disturbance of the result", None)
     source = f"{origin}, and mu = {mu:.4g} between the iterates followed and their anchor"
     return _by_lipschitz(k, k * q_corrected(gamma, mu, lam), False, source, steps_on_pairs(k, mu, lam))
 

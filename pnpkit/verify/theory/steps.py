@@ -99,15 +99,19 @@ def trajectories(study: Study) -> list[list[Step]]:
     found = []
     for image in range(images):
         steps = [Step.at(study, image, study.working.start["x"][image : image + 1])]
-        scale = max(size(steps[0].x), size(steps[0].following - steps[0].x))
         while len(steps) < study.effort(40, least=6):
             last = steps[-1]
-            moved = size(last.following - last.x)
-            if not (last.bench.rounding * size(last.x) / 10 < moved <= BLOW_UP * scale):
+            if blows_up(steps) or size(last.following - last.x) <= last.bench.rounding * size(last.x) / 10:
                 break
             steps.append(Step(study, image, last.next_state))
         found.append(steps)
     return found
+
+
+def blows_up(run: list[Step]) -> bool:
+    """By the driver's rule."""
+    first, last = (size(step.following - step.x) for step in (run[0], run[-1]))
+    return not (math.isfinite(last) and last <= BLOW_UP * max(size(run[0].x), first))
 
 
 def denoised(run: list[Step]) -> list[Step]:

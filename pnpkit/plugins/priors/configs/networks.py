@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
@@ -11,6 +13,17 @@ from ...networks import Weights, weights_file
 
 if TYPE_CHECKING:
     from ....core.protocols import Prior
+
+
+def _takes_any_level(weights: Path | str) -> bool:
+    if weights == "learned":  # which saves most specs the imports
+        return True
+    from ...networks.card import read_card
+
+    with contextlib.suppress(Exception):  # `build` explains a file that cannot be read
+        card = read_card(weights_file(weights))
+        return card is not None and card.network.type == "unet" and card.sigma is None
+    return False
 
 
 class LearnedConfig(PriorConfig):
@@ -23,7 +36,7 @@ class LearnedConfig(PriorConfig):
 
     @property
     def default_solver(self) -> str | None:
-        return "pnpkit:pnp_admm" if self.weights == "learned" and self.sigma == "auto" else None
+        return "pnpkit:pnp_admm" if self.sigma == "auto" and _takes_any_level(self.weights) else None
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..learned import load_learned
