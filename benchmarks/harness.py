@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from pnpkit.core.tensors import full_precision
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -49,7 +51,9 @@ def _on_gpu(prepare, arguments, repeats):
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    seconds, value = _timed(prepare(*arguments), repeats, torch.cuda.synchronize)
+    # Both sides as `verify` runs. With torch's default TF32, deepinv's PGD never reaches a residual of 1e-5.
+    with full_precision(), torch.autograd.set_multithreading_enabled(False):
+        seconds, value = _timed(prepare(*arguments), repeats, torch.cuda.synchronize)
     return Timing(seconds, (torch.cuda.max_memory_allocated() - before) / 2**20, value)
 
 

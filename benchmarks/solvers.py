@@ -85,10 +85,10 @@ def theirs(settings, tuning, *problem):
 
 
 def fixed_points(settings):
-    batch = 64 if settings.device != "cpu" else 8
+    batches = [("mri", 64, 8)] if settings.device == "cpu" else [("mri", 64, 64), ("mri", 256, 16)]
 
     def rows():
-        for problem in (("mri", 256), ("mri", 64), ("blur", 256), ("inpainting", 128), ("mri", 64, batch)):
+        for problem in (("mri", 256), ("mri", 64), ("blur", 256), ("inpainting", 128), *batches):
             mine, peers = (
                 measure(ours, settings, *problem),
                 {name: measure(theirs, settings, name, *problem) for name in TUNINGS},
@@ -96,7 +96,7 @@ def fixed_points(settings):
             best = min(("FISTA", "Anderson"), key=lambda name: peers[name].seconds)
             timed = [f"{duration(run.seconds)}, {run.value[0]}" for run in (peers["PGD"], peers[best], mine)]
             ratios = [f"**{peers[name].seconds / mine.seconds:.1f}x**" for name in ("PGD", best)]
-            label = f"{problem[0]}, {problem[1]}x{problem[1]}" + (f", {batch} images" if len(problem) > 2 else "")
+            label = f"{problem[0]}, {problem[1]}x{problem[1]}" + (f", {problem[2]} images" if len(problem) > 2 else "")
             extras = (
                 f"{peers[best].megabytes:.0f} / {mine.megabytes:.0f}",
                 f"{peers['PGD'].value[1]:.2f} / {mine.value[1]:.2f}",

@@ -36,7 +36,7 @@ def dense(function, like):
 
 
 def distance(a, b):
-    return float(((a - b).norm() / b.norm()).detach())
+    return float(((a.to(b.device) - b).norm() / b.norm()).detach())
 
 
 def chain(*channels, activation=nn.ReLU, bias=True, kernel=3):

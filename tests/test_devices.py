@@ -1,11 +1,14 @@
 """Meta tensors hold no values, so reading one, which on a GPU is a synchronisation, raises."""
 
+import types
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pnpkit
+from pnpkit.core.graphs import Replayed
 from pnpkit.core.tensors import flat, full_precision, unflat
 from pnpkit.solvers.acceleration import accelerator
 from pnpkit.solvers.batch import Batch
@@ -98,3 +101,37 @@ def test_the_gpu_gives_the_cpus_verdicts_even_with_tf32_on(parts, tf32):
     parts = {"data": picture(24), "operator": "mri", "budget": 0.5, **parts}
     on_cpu, on_gpu = (pnpkit.check(**parts, device=device) for device in ("cpu", "cuda"))
     assert [check.verdict for check in on_gpu.checks] == [check.verdict for check in on_cpu.checks]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("prior", ["network", "learned", "wavelet"])
+def test_graphs_change_no_bit_while_images_leave_the_batch(monkeypatch, prior):
+    images = torch.stack([picture(40, top=top) for top in (0, 100, 300)])
+    parts = {"data": images, "operator": "mri", "prior": PRIORS[prior], "solver": {"max_iter": 60, "tol": 1e-3}}
+    replayed = pnpkit.solve(**parts, device="cuda")
+    monkeypatch.setattr("pnpkit.core.graphs.MAX_ENTRIES", 0)
+    for ours, plain in zip(replayed, pnpkit.solve(**parts, device="cuda"), strict=True):
+        assert torch.equal(ours.image, plain.image) and ours.history == plain.history
+
+
+@pytest.mark.cuda
+def test_a_graph_replays_the_changes_to_its_holder_and_keeps_each_result():
+    state = types.SimpleNamespace(a=torch.zeros(3, device="cuda"), b=torch.ones(3, device="cuda"))
+    calls = []
+
+    def fibonacci(scale):
+        calls.append(None)
+        state.a, state.b = state.b, state.a + state.b
+        return scale * state.a
+
+    step = Replayed(fibonacci, state)
+    results = [step(torch.full((3,), float(scale), device="cuda")) for scale in range(1, 8)]
+    assert [float(result[0]) for result in results] == [1, 2, 6, 12, 25, 48, 91] and len(calls) == 3
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("prior", ["network", "learned", "certified", "wavelet"])
+def test_a_search_on_the_gpu_repeats_to_the_last_digit(prior):
+    parts = {"data": picture(24), "operator": "mri", "prior": PRIORS[prior], "budget": 0.2, "device": "cuda"}
+    first, second = (pnpkit.check(**parts, checks=["residual_lipschitz", "s_rec_range"]) for _ in range(2))
+    assert [check.constants for check in first.checks] == [check.constants for check in second.checks]

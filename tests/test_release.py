@@ -29,7 +29,8 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     )
     assert installed == ours
     command = [sys.executable, "-m", "pnpkit", "demo"]
-    subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, check=True)
+    path = os.pathsep.join([str(site), os.getenv("PYTHONPATH", "")])
+    subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": path}, check=True)
     report = json.loads((tmp_path / "out/demo/report.json").read_text(encoding="utf-8"))
     assert (
         report["guarantees"][0]["basis"] == "certified"

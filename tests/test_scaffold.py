@@ -12,7 +12,7 @@ def test_a_new_plugin_installs_and_passes_its_own_tests(cli, tmp_path):
     assert YAML(typ="safe").load(package / ".github/workflows/ci.yml")["jobs"]["test"]["steps"][-1] == {"run": "pytest"}
 
     def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(site)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), os.getenv("PYTHONPATH", "")])}
         done = subprocess.run(
             [sys.executable, "-m", *arguments], cwd=package, env=environment, capture_output=True, text=True
         )

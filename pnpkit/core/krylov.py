@@ -5,24 +5,33 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from .graphs import Replayed
 from .tensors import dot, each, flat, norm, ratio, unflat, unit
 
 Map = Callable[[Tensor], Tensor]
 
 
+class _Basis:
+    def __init__(self, start: Tensor) -> None:
+        self.q = unit(start)
+        self.previous, self.beta = torch.zeros_like(self.q), torch.zeros_like(norm(self.q))
+
+    def extend(self, image: Tensor) -> Tensor:
+        """From the image of the last vector: the next column of the tridiagonal matrix, from its diagonal down."""
+        q, alpha = self.q, dot(self.q, image)
+        image = image - each(alpha, q) * q - each(self.beta, q) * self.previous
+        self.previous, self.q, self.beta = q, unit(image), norm(image)
+        return torch.stack([alpha, self.beta], dim=1)
+
+
 def _recurrence(apply: Map, start: Tensor, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Each Lanczos vector, with the lower half of the tridiagonal matrix so far."""
-    q = unit(start)
-    previous, beta = torch.zeros_like(q), torch.zeros_like(norm(q))
-    tridiagonal = beta.new_zeros(len(q), steps + 1, steps + 1)
+    basis = _Basis(start)
+    extend, tridiagonal = Replayed(basis.extend, basis), basis.beta.new_zeros(len(start), steps + 1, steps + 1)
     for k in range(steps):
-        w = apply(q)
-        alpha = dot(q, w)
-        w = w - each(alpha, q) * q - each(beta, q) * previous
-        beta = norm(w)
-        tridiagonal[:, k, k], tridiagonal[:, k + 1, k] = alpha, beta
+        q = basis.q.clone()
+        tridiagonal[:, k : k + 2, k] = extend(apply(q))
         yield q, tridiagonal
-        previous, q = q, unit(w)
 
 
 def spectral_measures(apply: Map, start: Tensor, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
@@ -50,8 +59,7 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
         while not settled and (size := len(values) + 1) <= k + 1:
             if not known[:, :size, :size].isfinite().all():
                 return torch.full_like(tridiagonal[:, 0, 0], torch.nan), start
-            ritz, weights = torch.linalg.eigh(known[:, :size, :size])
-            values.append(ritz[:, -1])
+            values.append(torch.linalg.eigvalsh(known[:, :size, :size])[:, -1])
             exhausted = known[:, size, size - 1] <= 10 * torch.finfo(q.dtype).eps * values[-1]
             stalled = values[-1] - values[-4] <= tol * values[-1] if len(values) > 3 else exhausted
             settled = bool((exhausted | stalled).all())
@@ -60,7 +68,8 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
     value = values[-1].to(q.device)
     if not vector:
         return value, start
-    rows = torch.stack(basis[: len(values)], dim=1)
+    size = len(values)
+    rows, weights = torch.stack(basis[:size], dim=1), torch.linalg.eigh(known[:, :size, :size]).eigenvectors
     return value, unit(unflat((weights[:, None, :, -1].to(rows) @ rows)[:, 0], start))
 
 

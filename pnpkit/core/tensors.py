@@ -1,7 +1,8 @@
 """Per-image arithmetic. Inner products are real, so complex tensors count as real ones of twice the size."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,6 +54,11 @@ def cast(x: Tensor, dtype: torch.dtype, device: torch.device | None = None) -> T
     return x.to(device, dtype.to_real() if x.is_floating_point() else x.dtype)
 
 
+def taken(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """`index_select`, whose gradient on a GPU would add in an order that changes from run to run."""
+    return x[(slice(None),) * axis + (index,)] if x.is_cuda and x.requires_grad else x.index_select(axis, index)
+
+
 def noise_like(x: Tensor, seed: int) -> Tensor:
     """Standard normal noise on each real number, the same on every device and in every precision."""
     generator = torch.Generator().manual_seed(seed)
@@ -76,15 +82,17 @@ class Constant:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """No TF32, bfloat16 or autocast, whatever the caller has switched on."""
-    backends = torch.backends
-    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]  # type: ignore[attr-defined]
-    before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
-    try:
+    """No TF32, bfloat16, autocast or kernels that vary between runs, whatever the caller has switched on."""
+    backends: Any = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]
+    settings = [(switch, "fp32_precision", "ieee") for switch in switches]
+    with ExitStack() as stack:
+        for owner, name, value in [
+            *settings,
+            (backends.cudnn, "deterministic", True),
+            (backends.cudnn, "benchmark", False),
+        ]:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             yield
-    finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision

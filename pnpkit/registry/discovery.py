@@ -5,8 +5,9 @@ import functools
 import hashlib
 import importlib.util
 import inspect
+import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -49,8 +50,7 @@ class Registry:
         self.entries: list[Entry] = []
         self.broken: list[BrokenPlugin] = []
         self.files: list[Path] = []
-        for point in _entry_points():
-            source, version = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+        for source, version, point in _entry_points():
             if point.group == ENTRY_POINT_GROUP:
                 self._add(source, version, point.load)
             else:
@@ -120,10 +120,21 @@ def _components(plugin: object) -> list[type[ComponentConfig]]:
     return configs
 
 
-def _entry_points() -> list[metadata.EntryPoint]:
+def _entry_points() -> list[tuple[str, str, metadata.EntryPoint]]:
+    """Each with its distribution and version. Reading those takes as long as a small solve, so it is done once."""
+    folders = [Path(entry).absolute() for entry in sys.path]
+    return _installed_in(tuple((folder, folder.stat().st_mtime_ns) for folder in folders if os.access(folder, os.R_OK)))
+
+
+@functools.lru_cache(maxsize=1)
+def _installed_in(_state_of_the_path: Hashable) -> list[tuple[str, str, metadata.EntryPoint]]:
     points = metadata.entry_points()
     groups = sorted(group for group in points.groups if group.partition(".")[0] == "pnpkit")
-    return [point for group in groups for point in points.select(group=group)]
+    return [
+        (point.dist.name, point.dist.version, point) if point.dist else (point.name, "", point)
+        for group in groups
+        for point in points.select(group=group)
+    ]
 
 
 @functools.cache

@@ -77,9 +77,9 @@ class Gauging:
 
     def _readings(self, gauge: Denoiser, clean: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
         kinds = random.random(len(clean)) < 0.65
-        kernels = [(gaussian_kernel if kind else shake_kernel)(self.SIDE, random) for kind in kinds]
-        spreads = torch.stack([spread_of(kernel) for kernel in kernels]).flatten(1)[:, [0, 3, 1]].to(clean)
-        transfer = torch.fft.rfft2(torch.stack(kernels)[:, None].to(clean), clean.shape[2:])
+        kernels = torch.stack([(gaussian_kernel if kind else shake_kernel)(self.SIDE, random) for kind in kinds])
+        spreads = spread_of(kernels).flatten(1)[:, [0, 3, 1]].to(clean)
+        transfer = torch.fft.rfft2(kernels[:, None].to(clean), clean.shape[2:])
         blurred = torch.fft.irfft2(torch.fft.rfft2(clean) * transfer, clean.shape[2:])[
             ..., self.SIDE - 1 :, self.SIDE - 1 :
         ]

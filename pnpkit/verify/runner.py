@@ -23,7 +23,8 @@ def checking(seed: int) -> Iterator[None]:
     """Full precision, no graphs, and a seeded global generator that is put back afterwards."""
     with torch.inference_mode(False), torch.no_grad(), full_precision(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        yield
+        with torch.autograd.set_multithreading_enabled(False):  # handing a small pass to a GPU's thread only delays it
+            yield
 
 
 def run_check(config: CheckConfig, studies: Sequence[Study]) -> CheckResult:

@@ -8,6 +8,7 @@ from pytest import approx
 
 import pnpkit
 from pnpkit.plugins.fidelities import LeastSquaresConfig
+from pnpkit.spec.context import choose_device
 from pnpkit.verify.theory.factors import q_corrected, q_published, steps_on_a_subspace
 
 FIRST_ENTRY = {"type": "matrix", "file": [[1, 0]]}
@@ -25,7 +26,7 @@ def scalar(prior, y=0.0):
 
 
 def point(*values):
-    return torch.tensor([[[values]]], dtype=torch.float64)
+    return torch.tensor([[[values]]], dtype=torch.float64, device=choose_device("auto"))
 
 
 def ends(report, check, name):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..graphs import Replayed
-from .layer import Layer
+from .layer import Layer, features
 from .linear_map import LinearMap
 
 TILE = 512
@@ -33,7 +33,7 @@ class ConvChain:
 
     def linearise(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         """The output at x, and products with the Jacobian there and with its transpose."""
-        hidden, slopes = x.permute(0, 2, 3, 1).contiguous(), []
+        hidden, slopes = features(x), []
         for layer in self.layers:
             hidden = layer.forward(hidden)
             slopes.append(layer.activation.slope(hidden))
@@ -54,7 +54,7 @@ def _run(layers: Sequence[Layer], steps: Sequence[Callable[..., Tensor]], x: Ten
     """Two buffers take turns, since fresh memory for each layer costs more than its arithmetic."""
     widest = max(max(layer.weight.shape[:2]) for layer in layers)
     buffers = _scratch(x, 2 * x[:, 0].numel() * widest).chunk(2)
-    hidden = x.permute(0, 2, 3, 1).contiguous()
+    hidden = features(x)
     for step, storage in zip(steps, itertools.cycle(buffers)):
         hidden = step(hidden, storage)
     return hidden.permute(0, 3, 1, 2)

@@ -13,6 +13,11 @@ from ..tensors import Constant
 from . import winograd
 
 
+def features(images: Tensor) -> Tensor:
+    """Channels last. In memory too on a CPU; a GPU's float32 kernels are faster with them first."""
+    return images.permute(0, 2, 3, 1).contiguous() if images.is_cpu else images.contiguous().permute(0, 2, 3, 1)
+
+
 @dataclass(frozen=True)
 class Activation:
     """An entrywise function whose slopes lie in [0, 1]."""
@@ -102,8 +107,13 @@ class Layer:
         return out
 
     def _output(self, x: Tensor, storage: Tensor | None) -> Tensor:
-        shape = torch.Size((*x.shape[:3], len(self.weight)))
-        return x.new_empty(shape) if storage is None else storage[: shape.numel()].view(shape)
+        size = x[..., 0].numel() * len(self.weight)
+        storage = x.new_empty(size) if storage is None else storage[:size]
+        return storage.view(*x.shape[:3], -1) if x.is_cpu else features(storage.view(len(x), -1, *x.shape[1:3]))
+
+    @cached_property
+    def _channels_first(self) -> Constant:
+        return Constant(self.weight.clone(memory_format=torch.contiguous_format))
 
     def _winograd_kernel(self, dtype: torch.dtype) -> Tensor:
         if dtype not in self._winograd_kernels:
@@ -116,13 +126,13 @@ class Layer:
             for index, image in enumerate(x):
                 for rows, part in winograd.convolve(image, self._winograd_kernel(x.dtype), bias):
                     yield (index, rows), part
-        elif x.device.type == "cpu" and 16 * len(self.weight) <= x.shape[-1]:
+        elif 16 * len(self.weight) <= x.shape[-1]:
             yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
         elif x.device.type == "cpu" and 16 * x.shape[-1] <= len(self.weight):
             yield from self._widening(x, bias)
         else:
-            channels_first = conv2d(x.permute(0, 3, 1, 2), self._weight.like(x), bias, padding=self.reach)
-            yield ..., channels_first.permute(0, 2, 3, 1)
+            weight = (self._weight if x.is_cpu else self._channels_first).like(x)
+            yield ..., conv2d(x.permute(0, 3, 1, 2), weight, bias, padding=self.reach).permute(0, 2, 3, 1)
 
     def _widening(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
         """Few channels to many, where torch's kernel picks the other layout: one product for each strip."""

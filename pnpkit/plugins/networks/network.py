@@ -49,3 +49,10 @@ class Convolution:
             return strips[0] if len(strips) == 1 else torch.cat(strips)
         images = x.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
         return conv2d(images, self.weight, padding=1).permute(2, 3, 0, 1)
+
+
+def replicated(x: Tensor, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:
+    """With its edges repeated so often on each side. On a GPU the gradient of torch's own padding is not repeatable."""
+    for axis, (before, after) in ((2, rows), (3, columns)):
+        x = torch.cat([x.narrow(axis, 0, 1)] * before + [x] + [x.narrow(axis, -1, 1)] * after, axis)
+    return x

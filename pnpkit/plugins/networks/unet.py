@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import fold, linear, pad
+from torch.nn.functional import fold, linear
 
-from .network import Convolution, Denoiser, Network, random_weight
+from .network import Convolution, Denoiser, Network, random_weight, replicated
 
 Map = Callable[[Tensor], Tensor]
 SEEN, WRITTEN = 6, 4
@@ -85,7 +85,7 @@ class Unet(Network):
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
             height, width = x.shape[2:]
             below, right, margin = -height % self.period, -width % self.period, SEEN // 2 - 1
-            padded = pad(x, (margin, margin + right, margin, margin + below), mode="replicate")[:, 0]
+            padded = replicated(x, (margin, margin + below), (margin, margin + right))[:, 0]
             patches = padded.unfold(1, SEEN, 2).unfold(2, SEEN, 2).permute(1, 2, 0, 3, 4).flatten(3)
             patches = (patches - patches.mean(-1, keepdim=True)) / sigma[:, None]
             written = linear(_through(steps, linear(patches, self.read, self.level)), 0.1 * self.write)

@@ -12,7 +12,7 @@ from torch.fft import irfft2, rfft2
 from ...core.errors import InputError, times
 from ...core.protocols import Operator
 from ...core.structure import Spectrum
-from ...core.tensors import Constant, Shape
+from ...core.tensors import Constant, Shape, taken
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
 
@@ -31,7 +31,7 @@ def padded(x: Tensor, kernel: Shape, padding: str) -> Tensor:
     if padding == "constant":
         return torch.nn.functional.pad(x, (*_margins(kernel[1]), *_margins(kernel[0])))
     for axis, k in enumerate(kernel, start=2):
-        x = x.index_select(axis, _source(x.shape[axis], k, padding).to(x.device))
+        x = taken(x, axis, _source(x.shape[axis], k, padding).to(x.device))
     return x
 
 
@@ -100,7 +100,7 @@ class PaddedConvolution(Operator):
 
     def A(self, x: Tensor) -> Tensor:
         for axis, source in enumerate(self._sources, start=2):
-            x = x.index_select(axis, source.like(x))
+            x = taken(x, axis, source.like(x))
         return irfft2(rfft2(x, self._extent) * self.transfer.like(x), self._extent)[self._kept]
 
     def A_adjoint(self, y: Tensor) -> Tensor:

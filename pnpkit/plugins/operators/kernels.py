@@ -40,12 +40,13 @@ def elliptical(spread: Tensor, side: int) -> Tensor:
     return (-0.5 * along.square().sum(1)).softmax(0).view(side, side)
 
 
-def spread_of(kernel: Tensor) -> Tensor:
-    """The square root of the covariance of a square kernel that is nowhere negative."""
-    offsets = torch.arange(len(kernel)).to(kernel)
-    covariance = torch.cov(torch.cartesian_prod(offsets, offsets).T, correction=0, aweights=kernel.flatten())
-    variances, axes = torch.linalg.eigh(covariance)
-    return axes * variances.clamp_min(0).sqrt() @ axes.T
+def spread_of(kernels: Tensor) -> Tensor:
+    """The square root of the covariance of each square kernel, which is nowhere negative and sums to 1."""
+    offsets, weights = torch.arange(kernels.shape[-1]).to(kernels), kernels.flatten(-2)[..., None]
+    places = torch.cartesian_prod(offsets, offsets)
+    centred = places - (weights * places).sum(-2, keepdim=True)
+    variances, axes = torch.linalg.eigh(centred.mT @ (weights * centred))
+    return axes * variances.clamp_min(0).sqrt()[..., None, :] @ axes.mT
 
 
 def antialiasing(name: str, factor: int) -> Tensor:

@@ -78,9 +78,11 @@ class Stage(Prior):
         if self.dither:
             x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
         turns, mirrored = self.number % 4, self.number // 4 % 2
-        top, left = ((self.number * a // b) % self.network.network.period for a, b in ((3, 2), (5, 3)))
-        seen = pad((x.mT if mirrored else x).rot90(turns, (2, 3)), (left, 0, top, 0), mode="replicate")
-        back = self.network(seen, self.sigma)[..., top:, left:].rot90(-turns, (2, 3))
+        turned, period = (x.mT if mirrored else x).rot90(turns, (2, 3)), self.network.network.period
+        (height, width), (top, left) = turned.shape[2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
+        # The network would round the size up anyway, and a GPU has fewer shapes to record if it comes that way.
+        seen = pad(turned, (left, -(left + width) % period, top, -(top + height) % period), mode="replicate")
+        back = self.network(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (2, 3))
         return back.mT if mirrored else back
 
 

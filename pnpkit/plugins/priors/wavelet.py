@@ -14,7 +14,7 @@ from ...core.bounds import Bounds
 from ...core.errors import InputError, suggest
 from ...core.protocols import Prior
 from ...core.structure import Shrinkage
-from ...core.tensors import Constant
+from ...core.tensors import Constant, taken
 
 
 class WaveletShrinkage(Prior):
@@ -54,7 +54,7 @@ class WaveletShrinkage(Prior):
             return x
         first = 2 * torch.arange(half, device=x.device)[:, None] + 1 - self._taps // 2
         rows = (first + torch.arange(self._taps, device=x.device)) % (2 * half)
-        windows = x.contiguous().index_select(2, rows.flatten()).unflatten(2, rows.shape)
+        windows = taken(x.contiguous(), 2, rows.flatten()).unflatten(2, rows.shape)
         low, high = (self._analysis.like(x) @ windows).unbind(3)
         return torch.cat([low, x[:, :, 2 * half :], high], dim=2)
 
@@ -65,6 +65,6 @@ class WaveletShrinkage(Prior):
         pairs = torch.stack([bands[:, :, :half], bands[:, :, -half:]], dim=3)
         lags = torch.arange(self._taps // 2, device=bands.device)
         rows = (torch.arange(half, device=bands.device)[:, None] - lags) % half
-        windows = pairs.index_select(2, rows.flatten()).unflatten(2, rows.shape).flatten(3, 4)
+        windows = taken(pairs, 2, rows.flatten()).unflatten(2, rows.shape).flatten(3, 4)
         merged = (self._synthesis.like(bands) @ windows).flatten(2, 3).roll(1 - self._taps // 2, dims=2)
         return torch.cat([merged, bands[:, :, half:-half]], dim=2)
