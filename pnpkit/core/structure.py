@@ -60,6 +60,11 @@ class Averaged:
 
 
 @dataclass(frozen=True)
+class Differentiable:
+    """A continuous function whose gradients are right, and of which nothing is proved."""
+
+
+@dataclass(frozen=True)
 class Convolutional:
     """D = skip I + gain chain, with a one-channel chain applied to each channel."""
 
@@ -81,7 +86,7 @@ class Wrapped:
     planes: bool = False
 
 
-PriorStructure = Linear | Projection | Sparse | Shrinkage | Averaged | Convolutional | Wrapped
+PriorStructure = Linear | Projection | Sparse | Shrinkage | Averaged | Differentiable | Convolutional | Wrapped
 
 
 def innermost(prior: Prior) -> PriorStructure | None:

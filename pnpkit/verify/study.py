@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.errors import times
 from ..core.problem import Setup
-from ..core.structure import Convolutional, Linear, innermost, is_ours, spectrum_of
+from ..core.structure import Convolutional, Differentiable, Linear, innermost, is_ours, spectrum_of
 from ..core.tensors import Shape, norm
 from ..registry import ArraySource
 from .bench import DOUBLE, SINGLE, Bench, precise_bench, working_bench
@@ -100,7 +100,7 @@ class Study:
 
     @cached_property
     def prior_tolerance(self) -> float:
-        has_weights = isinstance(innermost(self.working.prior), Convolutional | Linear | None)
+        has_weights = isinstance(innermost(self.working.prior), Convolutional | Differentiable | Linear | None)
         return self._tolerance(not has_weights, self.precise.prior_rounding)
 
     def _tolerance(self, exact: bool, rounding: float) -> float:

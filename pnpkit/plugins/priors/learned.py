@@ -12,7 +12,7 @@ from ...core.conv.chain import in_tiles
 from ...core.errors import InputError
 from ...core.graphs import Replayed
 from ...core.protocols import Prior
-from ...core.structure import Averaged
+from ...core.structure import Averaged, Differentiable
 from ...core.tensors import full_precision, noise_like
 from ...registry import BuildContext
 from ..networks import AveragedConfig, DncnnNetworkConfig
@@ -58,8 +58,8 @@ class NetworkPrior(Prior):
     def denoise(self, x: Tensor) -> Tensor:
         return self.network(x, self.sigma)
 
-    def structure(self) -> Averaged | None:
-        return None if self.theta is None else Averaged(self.theta)
+    def structure(self) -> Averaged | Differentiable:
+        return Differentiable() if self.theta is None else Averaged(self.theta)
 
 
 class Stage(Prior):

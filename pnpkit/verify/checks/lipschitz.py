@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from fractions import Fraction
 
+from ...core.structure import Averaged, innermost
 from ..bench import DOUBLE
 from ..certificates.priors import proved_lipschitz
 from ..search.lipschitz import search_lipschitz, shrunk_example
@@ -11,10 +12,15 @@ from ..study import Study
 from ..verdicts import SEVERITY, Check, Interval, Outcome, Reading, Witness
 from .claims import at_most, sentence, tightest
 
+GLANCE = 0.1
+
 
 def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limit: float | None) -> Outcome:
     """Judge the claim that D - shift I is `limit`-Lipschitz."""
-    found = study.shared(search_lipschitz, float(shift))
+    # Where the construction proves the claim, a search only fills in the lower end, and a short one will do.
+    by_construction = isinstance(innermost(study.working.prior), Averaged) and proved_lipschitz(study, shift)
+    effort = [GLANCE] if by_construction and limit is not None and by_construction <= limit else []
+    found = study.shared(search_lipschitz, float(shift), *effort)
     still_open = limit is not None and found.pair.ratio <= limit
     interval = Interval(
         found.pair.ratio,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ...core.structure import Convolutional, Shrinkage, innermost
+from ...core.structure import Averaged, Convolutional, Differentiable, Shrinkage, innermost
 from ...core.tensors import noise_like, norm, unit
 from ..bench import DOUBLE
 from ..certificates.priors import proved_lipschitz
@@ -27,12 +27,12 @@ class Finding:
     stages: str
 
 
-def search_lipschitz(study: Study, shift: float) -> Finding:
+def search_lipschitz(study: Study, shift: float, share: float = 1.0) -> Finding:
     """A lower bound on the Lipschitz constant of D - shift I. Ask through `study.shared`."""
     study.require_a_function()
     scene, structure = study.prior_scene, innermost(study.working.prior)
-    search = _Search(study, shift)
-    draws = explore(scene.probes(), search.score, study.effort(48, scene.shape), study.seed)
+    search = _Search(study, shift, share)
+    draws = explore(scene.probes(), search.score, search.effort(48), study.seed)
     drawn = [search.quick.pair(*scene.pair(probe)) for _, probe in draws[:2]]
     search.consider(drawn[0])
     stages = [f"{len(draws)} draws"]
@@ -42,8 +42,8 @@ def search_lipschitz(study: Study, shift: float) -> Finding:
     # Nearly clean and ramp images are poor random starts, yet often hold the steepest Jacobians.
     quiet = [scene.point(Probe(background=kind, noise=2, seed=study.seed)) for kind in ("ramp", "picture")]
     points = [pair.x for pair in drawn] + quiet
-    network = isinstance(structure, Convolutional)
-    ceiling = math.inf if network else proved_lipschitz(study, shift) or math.inf
+    network = isinstance(structure, Averaged | Convolutional | Differentiable)
+    ceiling = math.inf if isinstance(structure, Convolutional) else proved_lipschitz(study, shift) or math.inf
     if isinstance(structure, Shrinkage) and not structure.exact_prox:
         # A solver inside the prior takes hundreds of steps on a flat image, and each is differentiated.
         points, search.share = [scene.point(Probe(noise=noise, seed=study.seed)) for noise in (0, 1, 2)], 0.15
@@ -72,10 +72,10 @@ def shrunk_example(study: Study, shift: float, limit: float) -> tuple[Probe, Pai
 
 
 class _Search:
-    def __init__(self, study: Study, shift: float) -> None:
+    def __init__(self, study: Study, shift: float, share: float = 1.0) -> None:
         self.study, self.scene = study, study.prior_scene
         self.quick, self.exact = Stretch(study.working, shift), Stretch(study.precise, shift)
-        self.share = 1.0
+        self.share = share
         self.found = Pair(-math.inf, self.scene.like, self.scene.like)
         self.size = self.scene.range * math.sqrt(self.scene.like.numel())
         self.double = study.precise.prior_rounding == DOUBLE
