@@ -15,6 +15,7 @@ from .harness import Settings
 TABLES = {
     "networks": denoisers.networks,
     "learned": features.learned,
+    "defaults": features.defaults,
     "sweeps": features.sweeps,
     "fixed-points": solvers.fixed_points,
     "jacobians": denoisers.jacobians,
@@ -35,7 +36,8 @@ if options.data is None or not (options.data / "weights").is_dir():
     parser.error("set PNPKIT_DATA to the folder of research data that docs/development.md describes")
 
 warnings.simplefilter("ignore")
+machine = platform.machine() if options.device == "cpu" else torch.cuda.get_device_name(options.device)
 versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "deepinv"))
-print(f"{options.device} on {platform.machine()}, {torch.get_num_threads()} threads, {versions}")
+print(f"{options.device} on {machine}, {torch.get_num_threads()} threads, {versions}")
 for name in options.only:
     TABLES[name](Settings(options.data.resolve(), options.device))

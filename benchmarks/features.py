@@ -47,6 +47,20 @@ def learned(settings):
     table("Training and the bundled priors", ["Work", *HEADERS], rows())
 
 
+def default_run(settings, operator):
+    data = {"images": settings.data / "images/set11/boats.tif", "noise": 0.01}
+    return lambda: pnpkit.solve(data=data, operator=operator, device=settings.device)[0].prior_calls
+
+
+def defaults(settings):
+    def rows():
+        for operator in ("mri", "block_cs", "blur", "parallel_mri", "blind_mri", "blind_blur"):
+            run = measure(default_run, settings, operator)
+            yield f"`{operator}`", duration(run.seconds), run.value, f"{run.megabytes:.0f}"
+
+    table("The defaults, at 256x256", ["Operator", "Time", "Prior calls", "Peak MB"], rows())
+
+
 def empty_cells(settings, folder, side):
     axes = {"seed": list(range(side)), "budget": list(range(1, side + 1))}
     spec = {"data": {"images": {"values": [[0, 1], [1, 0]]}}, "operator": "inpainting", "prior": "identity"}

@@ -119,7 +119,7 @@ def scaling(settings):
             yield (
                 f"{count} of {size}x{size}",
                 duration(run.seconds),
-                f"{1e6 * run.seconds / pixels:.1f}",
+                f"{1e6 * run.seconds / pixels:.2g}",
                 f"{run.megabytes:.0f}",
             )
 

@@ -9,7 +9,7 @@ task:
   smoothness: 10
   sigma: 0.1
 steps: 240
-batch: 1
-learning_rate: 0.001
-validate_every: 40
+batch: 24
+learning_rate: 0.004
+validate_every: 60
 precision: float16

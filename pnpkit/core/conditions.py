@@ -10,7 +10,7 @@ from .krylov import conjugate_gradients
 from .noise import estimate_noise, shaped
 from .operator_tools import largest_eigenvalue
 from .protocols import Fidelity
-from .tensors import dot, each, noise_like, norm, ratio
+from .tensors import Entries, dot, each, noise_like, norm, ratio
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,13 @@ def smooth_start(fidelity: Fidelity, conditions: Conditions) -> Tensor:
     offset = _offset(flat, y)
     # With this knee, the spectrum at frequency zero is about 50 times the variance.
     ridge = fidelity.smoothness("x") * max(1e-4, (conditions.noise / conditions.contrast) ** 2 / 50)
+    measured = Entries(operator.measured(torch.ones_like(y)) != 0)
 
     def picture(v: Tensor) -> Tensor:
-        return shaped(operator.A_adjoint(v), 1, knee=1 / 32)
+        return shaped(operator.A_adjoint(measured.spread(v)), 1, knee=1 / 32)
 
-    weights = conjugate_gradients(lambda v: operator.A(picture(v)) + ridge * v, y - offset * flat, steps=30)
+    gap = measured.of(y - offset * flat)
+    weights = conjugate_gradients(lambda v: measured.of(operator.A(picture(v))) + ridge * v, gap, steps=30)
     return offset.view(-1, 1, 1, 1) * ones + picture(weights)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .krylov import spectral_measures
 from .protocols import Operator
-from .tensors import noise_like
+from .tensors import Entries, noise_like
 
 STEPS, SETTLED = range(10, 61, 5), 0.02
 """The Lanczos steps at which the level is read, and the change between two readings that ends the search."""
@@ -32,15 +32,13 @@ def estimate_noise(operator: Operator, y: Tensor) -> float:
     peak = float(y.abs().max())
     if peak == 0:
         return 0.0
-    probes = torch.cat([y / peak, noise_like(y, 0)]).flatten(1)
+    measured = Entries(y != 0)  # exact zeros only pad the measurements to a grid
 
     def covariance(v: Tensor) -> Tensor:
-        grid = torch.zeros_like(probes).index_copy_(1, measured, v).view(2, *y.shape[1:])
-        return operator.A(shaped(operator.A_adjoint(grid), 1, KNEE)).flatten(1).index_select(1, measured)
+        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, KNEE)))
 
-    measured = y.flatten().nonzero()[:, 0]  # exact zeros only pad the measurements to a grid
     level = math.inf
-    for quadrature in spectral_measures(covariance, probes[:, measured], STEPS):
+    for quadrature in spectral_measures(covariance, measured.of(torch.cat([y / peak, noise_like(y, 0)])), STEPS):
         level, before = _level(*quadrature), level
         if abs(level - before) < SETTLED * level:
             break

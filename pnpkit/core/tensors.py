@@ -18,7 +18,7 @@ def flat(x: Tensor) -> Tensor:
 def unflat(rows: Tensor, like: Tensor) -> Tensor:
     """The inverse of `flat`, for any number of rows."""
     if like.is_complex():
-        return torch.complex(*rows.reshape(-1, *like.shape[1:], 2).unbind(-1))
+        return torch.view_as_complex(rows.reshape(-1, *like.shape[1:], 2).clone(memory_format=torch.contiguous_format))
     return rows.reshape(-1, *like.shape[1:])
 
 
@@ -78,6 +78,19 @@ class Constant:
         if key not in self._copies:
             self._copies[key] = cast(self.value, x.dtype, x.device)
         return self._copies[key]
+
+
+class Entries:
+    """Some of each image's entries, as one row, which spares an iteration its arithmetic on all the others."""
+
+    def __init__(self, chosen: Tensor) -> None:
+        self.shape, self.index = chosen.shape[1:], chosen[0].flatten().nonzero()[:, 0]
+
+    def of(self, x: Tensor) -> Tensor:
+        return x.reshape(len(x), -1).index_select(1, self.index)
+
+    def spread(self, rows: Tensor) -> Tensor:
+        return rows.new_zeros(len(rows), self.shape.numel()).index_copy_(1, self.index, rows).view(-1, *self.shape)
 
 
 @contextmanager

@@ -52,6 +52,7 @@ class Training:
             self.task = self._task()
         self.optimiser = Optimiser(self.network.to(self.device).parameters())
         self.step, self.seconds, self.history = 0, 0.0, list[dict[str, Any]]()
+        self._machine = {"device": self.device.type, "torch": str(torch.__version__)}
         folder.reserve([WEIGHTS, CHECKPOINT], self.reader.hashes)
         if (folder.path / CHECKPOINT).exists():
             self._resume(folder.path / CHECKPOINT)
@@ -146,7 +147,7 @@ class Training:
 
     def _card(self) -> Card:
         training = {"settings": self._settings(), "step": self.step, "seconds": round(self.seconds, 1)}
-        training |= {"device": self.device.type, "torch": str(torch.__version__), "history": self.history}
+        training |= {**self._machine, "history": self.history}
         return Card(network=self.architecture, sigma=self.task.sigma, training=training)
 
     def _save_checkpoint(self) -> None:
@@ -168,6 +169,8 @@ class Training:
         self.network.load_state_dict(_under("network.", tensors))
         self.optimiser.load(_under("optimiser.", tensors))
         self.step, self.seconds, self.history = training["step"], training["seconds"], training["history"]
+        if self.step == self.spec.steps:  # the card names where the last step was taken
+            self._machine = {key: training[key] for key in self._machine}
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -42,7 +43,7 @@ from tests.helpers import check_one, picture, smooth
         ("contraction", {"prior": {"type": "subspace", "frequencies": 2}}, "certified"),
         ("fixed_points", {"solver": "pnp_hqs"}, "not_applicable"),
     ],
-    ids=str,
+    ids=lambda value: re.sub(" at 0x[0-9a-f]+", "", str(value)),
 )
 def test_verdicts(check, parts, verdict):
     result = check_one(check, **{"prior": smooth, **parts})

@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ...core.tensors import full_precision
 from .network import Convolution, Denoiser, Network
 
 TRAINING_GRID, FINAL_GRID = 12, 96
@@ -64,7 +65,8 @@ class NormalisedLayer(nn.Module):
             return self.weight
         # Between the grid's points the norm is at most this much larger (Ehlich and Zeller 1964).
         gaps = math.cos(math.pi / FINAL_GRID) ** -2 if self.kind == "exact" else 1.0
-        return self.weight / (gaps * torch.linalg.matrix_norm(self._matrices(FINAL_GRID), 2).max())
+        matrices = self._matrices(FINAL_GRID).detach().cpu()  # a GPU takes minutes over so many small matrices
+        return self.weight / (gaps * float(torch.linalg.matrix_norm(matrices, 2).max()))
 
 
 class Dncnn(Network):
@@ -86,6 +88,7 @@ class Dncnn(Network):
 
         return denoise
 
+    @full_precision()
     def stored(self) -> dict[str, Tensor]:
         return {
             f"layers.{position}.{name}": tensor.detach()

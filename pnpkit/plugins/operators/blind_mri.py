@@ -47,4 +47,5 @@ class BlindFourier(BlindOperator):
 
 
 def _power(channels: Tensor) -> Tensor:
-    return (channels.real.square() + channels.imag.square()).sum(1, keepdim=True)
+    squares = torch.view_as_real(channels.resolve_conj()).square().sum(1, keepdim=True)
+    return squares[..., 0] + squares[..., 1]
