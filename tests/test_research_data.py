@@ -60,13 +60,15 @@ def test_s_rec_fails_on_the_range_although_sampling_suggests_it(research_data, k
 
 def test_zero_filled_mri_matches_the_reference(research_data):
     operator = {"type": "mri", "mask": research_data / "operators/mask_30.mat", "dc": "corner"}
-    items = pnpkit.solve(data=research_data / "images/brain25", operator=operator, solver={"max_iter": 0})
+    items = pnpkit.solve(data=research_data / "images/brain25", operator=operator, prior="tv", solver={"max_iter": 0})
     assert np.mean([item.psnr for item in items]) == pytest.approx(32.96, abs=0.01)
 
 
 @pytest.mark.parametrize("file", ["brain_8coil_full.cfl", "brain_8coil_undersampled.npy"])
 def test_real_kspace(research_data, file):
-    spec = pnpkit.load(data={"measurements": research_data / "kspace" / file}, operator="parallel_mri", budget=0.3)
+    spec = pnpkit.load(
+        data={"measurements": research_data / "kspace" / file}, operator="parallel_mri", prior="tv", budget=0.3
+    )
     (item,) = pnpkit.solve(spec)
     assert (item.stop, item.image.shape) == ("converged", (1, 230, 180))
     assert pnpkit.check(spec).ok

@@ -106,7 +106,7 @@ def test_a_false_gradient_cannot_raise_the_bound():
 
 def test_each_constant_is_searched_once(monkeypatch):
     shifts, search = [], lipschitz._Search
-    monkeypatch.setattr(lipschitz, "_Search", lambda study, shift: shifts.append(shift) or search(study, shift))
+    monkeypatch.setattr(lipschitz, "_Search", lambda *given: shifts.append(given[1]) or search(*given))
     pnpkit.check(data=picture(), operator="mri", prior=smooth, budget=0.3)
     assert len(shifts) == len(set(shifts)) >= 2
 

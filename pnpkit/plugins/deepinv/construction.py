@@ -46,7 +46,8 @@ def construct(call: Call, family: str, ctx: BuildContext, nested: bool = False) 
     if call.name.startswith(("Downsampling", "Upsampling")) and call.args.get("factor", 1) not in range(1, 1000):
         raise InputError(f"{call.name} would round factor down without saying so; give a whole number")
     given = {key: _value(key, value, family, ctx) for key, value in call.args.items()}
-    arguments = {key: value for key, value in _defaults(ctx, call).items() if key in own} | given
+    taken = {*own, *(inherited & {"device"} if call.name.endswith("MultiScaler") else ())}
+    arguments = {key: value for key, value in _defaults(ctx, call).items() if key in taken} | given
     if absent := [
         key for key, parameter in own.items() if parameter.default is parameter.empty and key not in arguments
     ]:
