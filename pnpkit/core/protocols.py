@@ -35,10 +35,10 @@ class Operator(ABC):
     complex_images: bool = False
     exact_spectrum: bool = False
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
-    margins: tuple[int, int] = (0, 0)
+    beyond_border: tuple[int, int] = (0, 0)
     """The rows and columns that the block "x" has beyond the image, where the measurements see past its border."""
-    iterations: int | None = None
-    """The most that a prior with a length of its own needs here, where the spec states none."""
+    longest_schedule: int | None = None
+    """The most iterations that a prior with a length of its own needs here, where the spec states none."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...
@@ -64,8 +64,8 @@ class Operator(ABC):
 
     def image(self, x: Tensor) -> Tensor:
         """The part of the block "x" that is the result, as a view."""
-        rows, columns = self.margins
-        top, left = (margin // 2 for margin in self.margins)
+        rows, columns = self.beyond_border
+        top, left = (margin // 2 for margin in self.beyond_border)
         return x[..., top : x.shape[-2] - rows + top, left : x.shape[-1] - columns + left]
 
     def structure(self) -> Spectrum | None:

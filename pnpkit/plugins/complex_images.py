@@ -38,7 +38,7 @@ class ComplexOperator(Operator):
 
     def __init__(self, real: Operator) -> None:
         self.real, self.sqnorm, self.exact_spectrum = real, real.sqnorm, real.exact_spectrum
-        self.margins = real.margins
+        self.beyond_border = real.beyond_border
 
     def A(self, x: Tensor) -> Tensor:
         return _joined(self.real.A(_parts(x)))

@@ -188,7 +188,7 @@ class Experiment:
         """The measurements of a black image, which show their shape and type."""
         operator, context = self.operator(group, group.context.dtype), group.context
         dtype = context.dtype.to_complex() if operator.complex_images else context.dtype
-        size = [side + margin for side, margin in zip(context.shape[1:], operator.margins, strict=True)]
+        size = [side + margin for side, margin in zip(context.shape[1:], operator.beyond_border, strict=True)]
         return self._measure(operator, torch.zeros(1, context.shape[0], *size, dtype=dtype, device=self.device))
 
     def _measure(self, operator: Operator, x: Tensor) -> Tensor:

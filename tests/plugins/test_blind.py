@@ -191,3 +191,9 @@ def test_priors_are_given_by_block_and_the_resolved_spec_loads_again():
 def test_bad_input_is_explained(parts, message):
     with pytest.raises(pnpkit.InputError, match=message):
         pnpkit.solve(**{"data": picture(), "operator": "blind_blur"} | parts)
+
+
+def test_blind_mri_shortens_the_default_schedule_and_no_other():
+    parts = {"data": picture(16), "operator": {"type": "blind_mri", "coils": 2}}
+    assert pnpkit.solve(**parts)[0].iterations == 26
+    assert pnpkit.solve(**parts, solver={"max_iter": 30})[0].iterations == 30

@@ -48,7 +48,7 @@ def open_convolution(kernel: Tensor, shape: Shape) -> Operator:
     """For a real picture, into which the scene beyond its border was blurred: that scene is an unknown too."""
     rows, columns = (side - 1 for side in kernel.shape)
     operator = PaddedConvolution(kernel, (shape[1] + rows, shape[2] + columns), "valid", 1, 0)
-    operator.margins = (rows, columns)
+    operator.beyond_border = (rows, columns)
     return operator
 
 
