@@ -27,6 +27,8 @@ class Conditions:
     """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the prior."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
+    longest_schedule: int | None = None
+    """The operator's."""
 
 
 def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Conditions:
@@ -53,7 +55,8 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     contrast = variation(y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
     # A blank image has no scale of its own, and any strength leaves it as it is.
     least = 1e-4 * float(like.abs().max()) / lam or 1e-12
-    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
+    longest = operator.longest_schedule
+    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain, longest_schedule=longest)
 
 
 def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Conditions:

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,8 +29,8 @@ class Replayed:
         first = inputs[0]
         if not first.is_cuda or first.numel() > MAX_ENTRIES or (first.requires_grad and torch.is_grad_enabled()):
             return self.function(*inputs)
-        backends = torch.backends
-        modes = (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision)  # type: ignore[attr-defined]
+        cudnn: Any = torch.backends.cudnn
+        modes = (cudnn.conv.fp32_precision, cudnn.deterministic, torch.backends.cuda.matmul.fp32_precision)
         key = (first.shape, first.dtype, first.device, modes, torch.is_inference_mode_enabled(), threading.get_ident())
         self._calls[key] += 1
         if torch.is_autocast_enabled() or torch.cuda.is_current_stream_capturing() or self._calls[key] <= CALLS_BEFORE:

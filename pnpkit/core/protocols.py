@@ -38,7 +38,7 @@ class Operator(ABC):
     beyond_border: tuple[int, int] = (0, 0)
     """The rows and columns that the block "x" has beyond the image, where the measurements see past its border."""
     longest_schedule: int | None = None
-    """The most iterations that a prior with a length of its own needs here, where the spec states none."""
+    """The most iterations that a prior which chooses its own schedule needs with this operator."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...

@@ -23,7 +23,7 @@ def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
 
 def _as_picture(item: Reconstruction) -> Tensor | None:
     """Real measurements, where they are laid out like the image."""
-    if item.measured is None or item.measured.squeeze().shape != item.start.squeeze().shape:
+    if item.measured is None or item.start.ndim > 3 or item.measured.squeeze().shape != item.start.squeeze().shape:
         return None
     return item.measured.reshape(item.start.shape)
 

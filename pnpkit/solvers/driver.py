@@ -50,8 +50,7 @@ def iterate(
 ) -> list[Solution]:
     """Run each image of the batch to its own stop. `progress` is told the share of max_iter and the images left."""
     if max_iter is None:
-        length = problem.prior.iterations
-        max_iter = min(length, problem.operator.longest_schedule or length) if length else MAX_ITER
+        max_iter = problem.prior.iterations or MAX_ITER
     layout = solver.init(problem, problem.fidelity.start() if start is None else start)
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))

@@ -216,12 +216,13 @@ class Experiment:
         return y + noise * operator.measured(noise_like(y, seed)) if noise else y
 
     def _require_sane_noise(self, part: Slice, y: Tensor) -> None:
-        noise, levels = self.spec.data.noise or 0, part.input.levels
-        if levels and noise >= 1 and noise > self.scale(part.input) * float(y.abs().square().mean().sqrt()):
+        noise, entry = self.spec.data.noise or 0, part.input
+        if entry.levels and noise >= entry.white and noise > self.scale(entry) * float(y.abs().square().mean().sqrt()):
+            meant, value = ("grey levels", noise / entry.levels) if noise >= 1 else ("of that", noise * entry.white)
             with self.spec.blame("data", "noise"):
                 raise InputError(
-                    f"{noise:g} would drown {part.input.source}, whose values are read as 0 to 1; "
-                    f"for {noise:g} grey levels, write {noise / levels:.4g}"
+                    f"{noise:g} would drown {entry.source}, whose values are read as 0 to {entry.white:.3g}; "
+                    f"for {noise:g} {meant}, write {value:.4g}"
                 )
 
     def _peak(self, entry: Input) -> float:
@@ -230,7 +231,7 @@ class Experiment:
             return float(entry.truth.abs().max()) if entry.extension in formats.MEDICAL else entry.white
         assert entry.measured is not None
         largest, peaks = float(entry.measured.abs().max()), []
-        if largest == 0 or (entry.extension in formats.PICTURES and self._assembly.is_plain):  # counts have no white
+        if largest == 0 or (entry.levels and self._assembly.is_plain):  # counts have no white
             return entry.white
         self._scales[entry.name] = largest
         for group in self.groups:

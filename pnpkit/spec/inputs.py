@@ -52,6 +52,8 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
         if not data.measurements or formats.extension(source.file) in formats.PICTURES:
             white = 1.0 if formats.extension(source.file) in formats.MEDICAL else white_level(array)
             levels = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else None
+            if levels == 65535 and data.scale != "auto":  # its depth is only a guess
+                white = data.scale
             array = to_unit_range(array)
         precise = array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
         dtype = torch.float64 if precise else torch.float32

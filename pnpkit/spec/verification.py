@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from ..core.errors import InputError, one_line, times
-from ..verify.guarantees import convergence, guarantees, none_apply
+from ..verify.guarantees import NOT_SHOWN, convergence, guarantees, none_apply
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
 from ..verify.study import Study
@@ -43,9 +43,12 @@ class Verification:
         try:
             with checking(self.spec.seed):
                 answers = guarantees(self.studies[0], verdicts)
+                conclusion = convergence(self.studies[0], answers)
         except Exception as error:  # the checks that need the same component have reported it already
             answers = none_apply(f"its premises could not be evaluated ({one_line(error)})")
-        conclusion = convergence(self.studies[0], answers)
+            conclusion = NOT_SHOWN
+        if self.spec.solver.acceleration == "nesterov":
+            conclusion += " Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
         if len(self.experiment.groups) > 1:
             where = self.studies[0].domain if self._sizes > 1 else "the middle slice"
             answers = [replace(a, summary=f"for {where}, {a.summary}") if a.applies else a for a in answers]

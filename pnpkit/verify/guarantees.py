@@ -16,6 +16,7 @@ from .theory.steps import Step, blows_up, size, trajectories
 from .verdicts import NotApplicable, digits
 
 TOPICS = {"AVG": "Convergence", "P1-T1": "Exact recovery", "P1-T2": "Error bound", "P1-T3": "PnP equals RED"}
+NOT_SHOWN = "Convergence is not shown."
 EXACT = 1e-3
 """The largest error, relative to the image, that still counts as recovery to rounding."""
 _FOUNDATIONS = ("adjoint", "linear", "gradient", "repeatable", "fixed_points", "error_bound")
@@ -70,14 +71,13 @@ def convergence(study: Study, answers: list[Guarantee]) -> str:
     """One sentence, since a report can be ok, with no claim refuted, for a method that diverges."""
     if any(blows_up(run) for run in study.known(trajectories) or []):
         return "Plain iteration diverged on these data."
-    bases = {answer.basis for answer in answers if answer.result in ("AVG", "P1-T1")}
-    if "certified" in bases:
+    basis = {answer.result: answer.basis for answer in answers}
+    contracts = basis["P1-T2"] == "certified" and (rate := proved_rate(study)) and rate.contracts
+    if contracts or "certified" in (basis["AVG"], basis["P1-T1"]):
         return "Plain iteration is proved to converge, if it has a fixed point."
-    if "sampled" in bases:
-        return "Convergence rests on searches, and is not proved."
-    if any(answer.result == "P1-T2" and answer.applies for answer in answers):
-        return "The error is bounded, but convergence is not shown."
-    return "Convergence is not shown."
+    if basis["AVG"] or basis["P1-T1"]:
+        return "That plain iteration converges rests on searches, and is not proved."
+    return NOT_SHOWN
 
 
 def none_apply(reason: str, remedy: str | None = None) -> list[Guarantee]:

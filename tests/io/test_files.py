@@ -227,3 +227,13 @@ def test_photon_counts_give_one_picture_from_a_tiff_and_from_an_array(tmp_path, 
         pnpkit.solve(data={"measurements": y}, **parts)[0] for y in (tmp_path / "counts.tif", counts)
     )
     assert distance(from_file.image * np.iinfo(depth).max, from_array.image) < 1e-3
+
+
+def test_a_stated_scale_puts_16_bit_files_on_one_footing():
+    def psnr(peak):
+        data = {"images": (GREY * (peak / GREY.max())).round().astype(np.uint16), "scale": 0.0625}
+        return pnpkit.solve(data=data, operator="inpainting", prior="tv")[0].psnr
+
+    assert psnr(1000) == pytest.approx(psnr(1100), abs=1.5)
+    with pytest.raises(pnpkit.InputError, match=r"read as 0 to 0\.0625; for 0\.1 of that, write 0\.006249"):
+        pnpkit.solve(data={"images": GREY.astype(np.uint16) * 16, "noise": 0.1}, operator="blur")

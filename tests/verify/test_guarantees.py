@@ -145,3 +145,21 @@ def test_a_sampled_rate_promises_nothing_for_other_steps():
 def test_an_ok_report_says_what_it_showed_about_convergence(prior, conclusion):
     report = pnpkit.check(data=picture(), operator="inpainting", prior=prior, checks=["error_bound"], budget=0.3)
     assert report.ok and conclusion in report.convergence and report.as_dict()["convergence"] in str(report)
+
+
+def test_one_unstable_direction_is_found_among_many_slow_ones():
+    prior = np.diag(np.r_[np.full(8, 0.5), np.full(247, 0.99), 1.1])
+    prior[-1, 0] = 1e-6
+    data = np.r_[np.linspace(0.3, 0.9, 8), np.zeros(248)].reshape(16, 16)
+    found = guarantees(
+        ["error_bound"],
+        data=data,
+        operator=matrix(*np.eye(256)[:8].tolist()),
+        prior={"type": "linear", "matrix": prior},
+    )
+    assert not found["P1-T2"].applies and "c = 1.1 " in found["P1-T2"].summary
+
+
+def test_a_proof_for_plain_iteration_is_not_passed_off_for_momentum():
+    parts = {"data": picture(), "operator": "blur", "prior": "wavelet", "checks": ["step_size"]}
+    assert "Nothing is shown for this spec's" in pnpkit.check(**parts, solver={"acceleration": "nesterov"}).convergence

@@ -28,6 +28,7 @@ class BlindConvolution(BlindOperator):
         sharp[..., side // 2, side // 2] = 1
         super().__init__(shape, {"kernel": sharp}, None if truth is None else {"kernel": truth[None, None]})
         self.size, self.padding, self._estimate = shape[1:], padding, estimate
+        self.beyond_border = (0, 0) if padding else (side - 1, side - 1)
 
     def forward(self, blocks: Blocks) -> Tensor:
         scene, kernel = self._scene(blocks), blocks["kernel"]
@@ -59,10 +60,6 @@ class BlindConvolution(BlindOperator):
         total = blocks["kernel"].sum()
         total = total.where(total != 0, 1.0)
         return {"x": blocks["x"] * total, "kernel": blocks["kernel"] / total}
-
-    def image(self, x: Tensor) -> Tensor:
-        top, left = ((whole - side) // 2 for whole, side in zip(x.shape[2:], self.size, strict=True))
-        return x[..., top : top + self.size[0], left : left + self.size[1]]
 
     def _scene(self, blocks: Blocks) -> Tensor:
         x = blocks["x"]

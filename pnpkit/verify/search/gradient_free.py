@@ -3,19 +3,20 @@
 import torch
 from torch import Tensor
 
+from ...core.krylov import Map
 from ...core.tensors import dot, flat, noise_like, norm, ratio, unflat, unit
 from ..strategies import Probe
 from ..study import Study
 from .pairs import Pair, Stretch
 
 
-def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: int) -> Tensor:
-    """The most stretched direction in a Krylov space of finite differences at x."""
-    at_x = stretch(x)
+def krylov_space(apply: Map, x: Tensor, start: Tensor, length: float, steps: int) -> tuple[Tensor, Tensor]:
+    """Orthonormal rows that span a Krylov space of finite differences at x, and the image of each."""
+    at_x = apply(x)
     basis, images, v = flat(x)[:0], [], flat(unit(start))
     for step in range(min(steps, v.shape[1])):
         basis = torch.cat([basis, v])
-        images.append(flat(stretch(x + length * unflat(v, x)) - at_x) / length)
+        images.append(flat(apply(x + length * unflat(v, x)) - at_x) / length)
         for candidate in (images[-1], noise_like(v, step)):
             v = unit(candidate)
             for _ in range(2):
@@ -23,7 +24,12 @@ def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: in
             if norm(v) > 1e-4:  # else the space is used up, and a random direction opens another
                 break
         v = unit(v)
-    outputs = torch.cat(images).nan_to_num(0, 0, 0)
+    return basis, torch.cat(images).nan_to_num(0, 0, 0)
+
+
+def arnoldi(stretch: Stretch, x: Tensor, start: Tensor, length: float, steps: int) -> Tensor:
+    """The most stretched direction in that space."""
+    basis, outputs = krylov_space(stretch, x, start, length, steps)
     return unflat(torch.linalg.eigh(outputs @ outputs.T).eigenvectors[:, -1:].T @ basis, x)
 
 

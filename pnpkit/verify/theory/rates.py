@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+
+import torch
 
 from ...core.structure import Projection
-from ...core.tensors import noise_like, unit
+from ...core.tensors import noise_like
 from ...solvers.driver import iterate
 from ..certificates.operators import on_all_images, on_model
 from ..certificates.priors import model_set, proved_lipschitz
+from ..search.gradient_free import krylov_space
 from ..search.lipschitz import search_lipschitz
 from ..search.spectrum import lambda_bound
 from ..study import Study
@@ -90,15 +94,14 @@ def sampled_mu(study: Study) -> float:
 
 
 def _growth(study: Study) -> float:
-    """By how much one step multiplies a small disturbance of a run's end, after power iteration; from below."""
+    """The largest eigenvalue of T's Jacobian, in modulus, that Arnoldi's method finds at the runs' ends."""
     rates = []
     for ending, _ in study.shared(_endings):
         end = ending.precise
-        length = end.bench.rounding**0.5 * (size(end.x) or 1.0)
-        moved = noise_like(end.x, study.seed)
-        for _ in range(study.effort(20, least=10)):
-            moved = end.problem.T(end.x + length * unit(moved), end.gamma) - end.T
-        rates.append(size(moved) / length - 4 * end.bench.rounding**0.5)
+        share, T = end.bench.rounding**0.5, partial(end.problem.T, gamma=end.gamma)
+        start, steps = noise_like(end.x, study.seed), study.effort(30, least=15)
+        basis, images = krylov_space(T, end.x, start, share * (size(end.x) or 1.0), steps)
+        rates.append(float(torch.linalg.eigvals((basis @ images.T).cpu()).abs().max()) - 4 * share)
     return max(rates)
 
 
@@ -119,7 +122,7 @@ def sampled_rate(study: Study) -> Rate:
         mu = sampled_mu(study)
     # A run may never stir the directions in which T is unstable, and its mu then says nothing about them.
     if k * q_corrected(gamma, mu, lam) < 1 < k and (growth := _growth(study)) > 1:
-        return _by_lipschitz(k, growth, False, f"{origin}, and each step magnifies a disturbance of the result", None)
+        return _by_lipschitz(k, growth, False, f"{origin}, and a step magnifies some disturbances of the result", None)
     source = f"{origin}, and mu = {mu:.4g} between the iterates followed and their anchor"
     return _by_lipschitz(k, k * q_corrected(gamma, mu, lam), False, source, steps_on_pairs(k, mu, lam))
 
