@@ -41,13 +41,14 @@ def real_kspace(folder):
         for factor, lines in ((4, 16), (6, 24), (6, 12), (8, 12)):
             offsets = np.arange(full.shape[2]) - full.shape[2] // 2
             kspace = full * ((offsets % factor == 0) | ((offsets >= -lines // 2) & (offsets < lines // 2)))
-            results = [ours(kspace, operator="blind_mri", **more) for more in ({}, {"solver": {"hold": ["coils"]}})]
+            solvers = ({}, {"max_iter": 26}, {"hold": ["coils"]})
+            results = [ours(kspace, operator="blind_mri", solver=solver) for solver in solvers]
             peer = "-"
             if importlib.util.find_spec("sigpy"):
                 peer = duration(scored(lambda k=kspace, n=lines: espirit_tv(k, n, 0.002 * reference.max()))[1])
             yield f"{factor}, {lines}", *(f"{error:.4f} in {duration(seconds)}" for error, seconds in results), peer
 
-    table("Real k-space", ["R, central lines", "BC-PnP", "Maps held", "SigPy's time"], rows())
+    table("Real k-space", ["R, central lines", "BC-PnP", "In 26 sweeps", "Maps held", "SigPy's time"], rows())
     pnpkit.solve(data={"measurements": DATA / "kspace/brain_8coil_undersampled.npy"}, operator="blind_mri", out=folder)
 
 

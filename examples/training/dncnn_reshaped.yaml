@@ -3,7 +3,7 @@ version: 1
 data: {images: ../../data/images/bsd400, held_out: 10, patch: 48, zoom: 2}
 network: {type: dncnn, depth: 12, width: 64, spectral_norm: reshaped}
 task: {type: denoise, sigma: 0.04}
-steps: 6400
-batch: 48
+steps: 2000
+batch: 6
 learning_rate: 0.01
-validate_every: 1600
+validate_every: 500

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .blind import BlindOperator
 from .krylov import conjugate_gradients
 from .noise import estimate_noise, shaped
 from .operator_tools import largest_eigenvalue
@@ -27,8 +28,6 @@ class Conditions:
     """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the prior."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
-    longest_schedule: int | None = None
-    """The operator's."""
 
 
 def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Conditions:
@@ -36,7 +35,9 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     operator, y = fidelity.operator, fidelity.y
     like = operator.A_adjoint(y)
     lam = fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(operator, like)
-    noise = estimate_noise(operator, y) if noise is None else noise
+    # What the first estimate of an operator cannot explain acts as noise, however clean the data are.
+    if noise is None or isinstance(operator, BlindOperator):
+        noise = max(noise or 0.0, estimate_noise(operator, y))
     # Signs in place of normal draws give the trace of a diagonal A'A exactly.
     white = noise_like(like, seed=0).sgn()
     coverage = float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2) / lam
@@ -55,8 +56,7 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     contrast = variation(y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
     # A blank image has no scale of its own, and any strength leaves it as it is.
     least = 1e-4 * float(like.abs().max()) / lam or 1e-12
-    longest = operator.longest_schedule
-    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain, longest_schedule=longest)
+    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
 
 
 def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Conditions:

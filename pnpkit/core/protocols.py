@@ -37,8 +37,6 @@ class Operator(ABC):
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
     beyond_border: tuple[int, int] = (0, 0)
     """The rows and columns that the block "x" has beyond the image, where the measurements see past its border."""
-    longest_schedule: int | None = None
-    """The most iterations that a prior which chooses its own schedule needs with this operator."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...

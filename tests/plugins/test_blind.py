@@ -8,6 +8,7 @@ from torch.nn.functional import conv2d
 
 import pnpkit
 from pnpkit.core.blind import BlindOperator
+from pnpkit.core.conditions import measure
 from pnpkit.core.tensors import noise_like
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from pnpkit.plugins.priors.operator_priors import onto_simplex
@@ -193,7 +194,7 @@ def test_bad_input_is_explained(parts, message):
         pnpkit.solve(**{"data": picture(), "operator": "blind_blur"} | parts)
 
 
-def test_blind_mri_shortens_the_default_schedule_and_no_other():
-    parts = {"data": picture(16), "operator": {"type": "blind_mri", "coils": 2}}
-    assert pnpkit.solve(**parts)[0].iterations == 26
-    assert pnpkit.solve(**parts, solver={"max_iter": 30})[0].iterations == 30
+def test_what_estimated_maps_cannot_explain_counts_as_noise():
+    operator = {"type": "blind_mri", "pattern": "cartesian", "ratio": 0.25}
+    blind, known = (problem_of(picture(64), operator | {"type": name}) for name in ("blind_mri", "parallel_mri"))
+    assert measure(blind.fidelity, 1e-4, 1.0).noise > 10 * measure(known.fidelity, 1e-4, 1.0).noise

@@ -13,8 +13,6 @@ class BlindFourier(BlindOperator):
     """The block "coils" is (1, coil, height, width), with a root sum of squares of 1 at each pixel."""
 
     complex_images = True
-    longest_schedule = 26
-    """The coils leave so little to the prior that twice as many sweeps lower the error by a few percent at most."""
 
     def __init__(self, mask: Tensor, centred: bool, count: int, truth: Tensor | None) -> None:
         guess = torch.full((1, count, *mask.shape), count**-0.5, dtype=torch.complex128)

@@ -104,12 +104,10 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     if fixed := sigma or card.sigma:
         return NetworkPrior(network, fixed, theta)
-    conditions = ctx.conditions()
-    strength = choose(conditions, is_averaged=theta is not None)
+    strength = choose(ctx.conditions(), is_averaged=theta is not None)
     prior = NetworkPrior(network, strength.sigma, theta)
     prior.gain, prior.averaged_share = strength.gain, strength.averaged
     prior.warm_up = [Stage(network, level, number, strength) for number, level in enumerate(strength.earlier)]
     if theta is None:
-        length = len(prior.warm_up) + (0 if strength.averaged else SETTLING)
-        prior.iterations = min(length, conditions.longest_schedule or length)
+        prior.iterations = len(prior.warm_up) + (0 if strength.averaged else SETTLING)
     return prior
