@@ -13,7 +13,7 @@ from pnpkit.core.tensors import noise_like
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from pnpkit.plugins.priors.operator_priors import onto_simplex
 from pnpkit.solvers.bc_pnp import BcPnp
-from tests.helpers import dense, distance, picture
+from tests.helpers import dense, distance, picture, problem_of
 
 BEND = torch.zeros(11, 11)
 BEND[2:9, 3], BEND[8, 3:9] = 1, 1
