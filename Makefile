@@ -28,7 +28,7 @@ reproduce: $(VENV)/installed
 
 gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m cuda
-	$(BIN)/python -m benchmarks --device cuda $(ARGS)
+	$(BIN)/python -m benchmarks --device cuda --only fixed-points defaults jacobians networks learned tv scaling $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
