@@ -71,10 +71,7 @@ class Registry:
             claims = " or ".join(sorted(entry.qualified for entry in found))
             raise InputError(f'the {kind} name "{name}" is claimed more than once; write {claims}')
         if not found:
-            remedy = suggest(name, {entry.name for entry in entries})
-            if kind == "prior" and name.lower().endswith((".pth", ".pt")):
-                remedy = f"for the weights of a DnCNN, write {{type: dncnn, weights: {name}}}"
-            lines = [f'unknown {kind} "{name}"; {remedy}']
+            lines = [f'unknown {kind} "{name}"; {suggest(name, {entry.name for entry in entries})}']
             raise InputError("\n  ".join(lines + [str(plugin) for plugin in self.broken]))
         return found[0]
 

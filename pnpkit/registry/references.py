@@ -26,8 +26,12 @@ def _resolver(kind: str) -> BeforeValidator:
         context = info.context or {}
         if isinstance(value, ComponentConfig):
             return value
-        if kind == "prior" and isinstance(value, str | Path) and str(value).lower().endswith(".safetensors"):
-            value = {"type": "learned", "weights": value}
+        if kind == "prior" and isinstance(value, str | Path):
+            if str(value).lower().endswith((".pth", ".pt")):
+                remedy = f"for the weights of a DnCNN, write {{type: dncnn, weights: {value}}}"
+                raise ValueError(f'unknown prior "{value}"; {remedy}')
+            if str(value).lower().endswith(".safetensors"):
+                value = {"type": "learned", "weights": value}
         if not isinstance(value, str | Mapping):
             adopted = context["adopt"](kind, value) if "adopt" in context else None
             if adopted is None:

@@ -16,8 +16,10 @@ from ..spec.reconstruction import Reconstruction
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
     if item.truth is not None:
         low, high = (item.white * end for end in value_range(item.truth.cpu().numpy() / item.white))
+    elif item.scale == item.white or item.image is None:
+        low, high = 0.0, item.scale
     else:
-        low, high = 0.0, item.scale if item.scale == item.white or item.image is None else float(item.image.abs().max())
+        low, high = 0.0, float(item.image.abs().max())
     return displayable(image.cpu().numpy(), (low, high))
 
 

@@ -50,10 +50,7 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
             array = reader.array(source, keep=False)
         white, levels = 1.0, None
         if not data.measurements or formats.extension(source.file) in formats.PICTURES:
-            white = 1.0 if formats.extension(source.file) in formats.MEDICAL else white_level(array)
-            levels = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else None
-            if levels == 65535 and data.scale != "auto":  # its depth is only a guess
-                white = data.scale
+            white, levels = _range(array, source, data)
             array = to_unit_range(array)
         precise = array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
         dtype = torch.float64 if precise else torch.float32
@@ -69,6 +66,14 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
                 truth = _prepared(slices, data, source)
             inputs.append(Input(name, source, tuple(truth.shape[1:]), dtype, truth=truth, white=white, levels=levels))
     return inputs
+
+
+def _range(array: np.ndarray, source: ArraySource, data: Data) -> tuple[float, int | None]:
+    """The `white` and the `levels` of an input."""
+    levels = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else None
+    if levels == 65535 and data.scale != "auto":  # its depth is only a guess
+        return data.scale, levels
+    return 1.0 if formats.extension(source.file) in formats.MEDICAL else white_level(array), levels
 
 
 def as_slices(array: np.ndarray, source: object) -> np.ndarray:

@@ -6,21 +6,26 @@ from fractions import Fraction
 from ...core.structure import Averaged, innermost
 from ..bench import DOUBLE
 from ..certificates.priors import proved_lipschitz
-from ..search.lipschitz import search_lipschitz, shrunk_example
+from ..search.lipschitz import Finding, search_lipschitz, shrunk_example
 from ..search.pairs import Stretch
 from ..study import Study
 from ..verdicts import SEVERITY, Check, Interval, Outcome, Reading, Witness
 from .claims import at_most, sentence, tightest
 
 GLANCE = 0.1
+"""The share of a search that a claim gets if it holds by construction: it then only fills in the lower end."""
+
+
+def _search(study: Study, shift: Fraction, limit: float | None) -> Finding:
+    proved = proved_lipschitz(study, shift) if isinstance(innermost(study.working.prior), Averaged) else None
+    if proved is not None and limit is not None and proved <= limit:
+        return study.shared(search_lipschitz, float(shift), GLANCE)
+    return study.shared(search_lipschitz, float(shift))
 
 
 def lipschitz_outcome(study: Study, name: str, label: str, shift: Fraction, limit: float | None) -> Outcome:
     """Judge the claim that D - shift I is `limit`-Lipschitz."""
-    # Where the construction proves the claim, a search only fills in the lower end, and a short one will do.
-    by_construction = isinstance(innermost(study.working.prior), Averaged) and proved_lipschitz(study, shift)
-    effort = [GLANCE] if by_construction and limit is not None and by_construction <= limit else []
-    found = study.shared(search_lipschitz, float(shift), *effort)
+    found = _search(study, shift, limit)
     still_open = limit is not None and found.pair.ratio <= limit
     interval = Interval(
         found.pair.ratio,
