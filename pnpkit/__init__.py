@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from .core.blind import BlindOperator
     from .core.bounds import Bounds
     from .core.errors import InputError
+    from .core.fidelity import Fidelity
+    from .core.operator import Operator
+    from .core.prior import Prior, Regulariser
     from .core.problem import Problem
-    from .core.protocols import Fidelity, Operator, Prior, Regulariser, Solver
+    from .core.solver import Solver
     from .registry import hookimpl
     from .spec.loading import load
 
@@ -41,8 +44,11 @@ _HOMES = {
     "core.blind": ("BlindOperator",),
     "core.bounds": ("Bounds",),
     "core.errors": ("InputError",),
+    "core.fidelity": ("Fidelity",),
+    "core.operator": ("Operator",),
+    "core.prior": ("Prior", "Regulariser"),
     "core.problem": ("Problem",),
-    "core.protocols": ("Fidelity", "Operator", "Prior", "Regulariser", "Solver"),
+    "core.solver": ("Solver",),
     "registry": ("hookimpl",),
     "spec.loading": ("load",),
 }

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from .core.errors import InputError
-from .core.problem import Setup
-from .core.protocols import Operator, Prior
+from .core.operator import Operator
+from .core.prior import Prior
+from .core.setup import Setup
+from .experiment.experiment import Experiment
+from .experiment.reconstruction import Reconstruction, reconstruct
 from .io.output import OutputFolder
 from .plugins.objects import LivePrior
 from .registry import PriorConfig
-from .spec.experiment import Experiment
 from .spec.loading import SpecSource, load
-from .spec.reconstruction import Reconstruction, reconstruct
 
 if TYPE_CHECKING:
-    from .spec.replay import Replay
+    from .experiment.replay import Replay
     from .verify.report import Report
 
 Device = str | torch.device
@@ -61,7 +62,7 @@ def check(
     spec: SpecSource = None, /, *, device: Device = "auto", out: str | Path | None = None, **parts: Any
 ) -> "Report":
     """Run the spec's checks. `spec` and the keywords are those of `load`; `out` also writes the reports."""
-    from .spec.verification import Verification
+    from .experiment.verification import Verification
 
     if out is None:
         return Verification(load(spec, **parts), device).run()
@@ -72,7 +73,7 @@ def check(
 
 def replay(witness: str | Path, spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> "Replay":
     """Evaluate a witness again, with the spec stored in it or with another."""
-    from .spec.replay import replay_witness
+    from .experiment.replay import replay_witness
 
     return replay_witness(Path(witness), spec, device, parts)
 

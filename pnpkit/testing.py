@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .spec.loading import SpecSource, load
 
 if TYPE_CHECKING:
-    from .spec.verification import Verification
+    from .experiment.verification import Verification
     from .verify.report import CheckResult
 
 
@@ -53,7 +53,7 @@ def parametrize_with_checks(spec: SpecSource = None, /, *, device: str = "auto",
 
     @cache
     def verification() -> Verification:
-        from .spec.verification import Verification
+        from .experiment.verification import Verification
 
         return Verification(loaded, device)
 

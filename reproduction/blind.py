@@ -10,9 +10,9 @@ from scipy import ndimage
 
 import pnpkit
 from benchmarks.harness import duration, table
+from pnpkit.experiment.metrics import psnr
 from pnpkit.io.arrays import read_array
 from pnpkit.plugins.operators.fourier import to_image
-from pnpkit.spec.metrics import psnr
 
 from .sweeps import DATA
 

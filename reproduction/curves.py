@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import pnpkit
 from benchmarks.harness import table
 from pnpkit.core.tensors import norm
-from pnpkit.spec.metrics import psnr
+from pnpkit.experiment.metrics import psnr
 from pnpkit.train.tasks import unroll
 
 from .sweeps import DATA

@@ -7,8 +7,8 @@ import torch
 
 import pnpkit
 from benchmarks import harness
-from pnpkit.spec.experiment import Experiment
-from pnpkit.spec.metrics import psnr
+from pnpkit.experiment.experiment import Experiment
+from pnpkit.experiment.metrics import psnr
 
 from .sweeps import DATA
 

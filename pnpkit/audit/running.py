@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError, suggest, times
+from ..experiment.verification import Verification
 from ..spec.loading import load
-from ..spec.verification import Verification
 from ..verify.report import CheckResult
 from .cases import DENOISERS, LEFT_OUT, PHYSICS, Case
 

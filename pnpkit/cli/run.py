@@ -22,10 +22,10 @@ def run(
     """Reconstruct every input. Exits with 1 if any diverged."""
     loaded = load_spec(spec, settings, plugin)
 
+    from ..experiment.experiment import Experiment
+    from ..experiment.reconstruction import reconstruct
     from ..io.output import OutputFolder
     from ..report.results import RESULT, write_results
-    from ..spec.experiment import Experiment
-    from ..spec.reconstruction import reconstruct
 
     with progress_bar() as progress:
         experiment = Experiment(loaded, device)

@@ -22,9 +22,9 @@ def verify(
     budget: Annotated[float | None, typer.Option(help="Scales the size of every search. Default 1.")] = None,
 ) -> None:
     """Check the theory. Exits with 1 unless every check succeeds or harmlessly does not apply."""
+    from ..experiment.verification import Verification
     from ..io.output import OutputFolder
     from ..report.verdicts import verify_into
-    from ..spec.verification import Verification
 
     settings = [*(settings or []), *([] if budget is None else [f"budget={budget}"])]
     with progress_bar() as progress:

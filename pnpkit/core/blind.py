@@ -8,9 +8,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from .fidelity import Blocks, Fidelity
 from .krylov import lanczos
+from .operator import Operator
 from .problem import Problem
-from .protocols import Blocks, Fidelity, Operator, Solver
+from .solver import Solver
 from .tensors import cast, noise_like, norm
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .krylov import conjugate_gradients
-from .protocols import Regulariser
+from .prior import Regulariser
 from .tensors import dot, each, norm
 
 

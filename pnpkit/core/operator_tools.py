@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .errors import InputError
 from .krylov import conjugate_gradients, lanczos
-from .protocols import Operator
+from .operator import Operator
 from .structure import spectrum_of
 from .tensors import noise_like, norm, ratio
 

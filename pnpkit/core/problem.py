@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from .errors import InputError, times
-from .protocols import Blocks, Fidelity, Operator, Prior, Solver
+from .fidelity import Blocks, Fidelity
+from .operator import Operator
+from .prior import Prior
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,6 @@ class Problem:
     def G(self, x: Tensor | Blocks, tau: float, block: str = "x") -> Tensor:
         """The RED field grad g + tau R."""
         return self.grad(x, block) + tau * self.R(_named(x)[block], block)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A problem that is ready to solve, with the truth where the measurements were simulated."""
-
-    problem: Problem
-    solver: Solver
-    start: Blocks
-    truth: Tensor | None
-    operator_truth: Blocks | None = None
-    """The further blocks that a blind problem was simulated with."""
 
 
 def apply_prior(prior: Prior, z: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from .conv.chain import ConvChain
-    from .protocols import Operator, Prior
+    from .operator import Operator
+    from .prior import Prior
 
 ROUNDING = 1e-10
 """Relative margin on a constant computed in float64, far above the error of an SVD or an FFT."""

@@ -15,8 +15,9 @@ from ..core.conv.patch import speed_up
 from ..core.conv.prior import ConvPrior
 from ..core.conv.recognise import recognise
 from ..core.errors import InputError, one_line, times
+from ..core.operator import Operator
+from ..core.prior import Prior
 from ..core.problem import apply_prior
-from ..core.protocols import Operator, Prior
 from ..registry import BuildContext
 from .deepinv.denoisers import Stateless
 from .priors.wrappers import Wrapper

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.operator import Operator
+from ..core.prior import Prior
 from ..core.problem import apply_prior
-from ..core.protocols import Operator, Prior
 from ..core.structure import Spectrum, spectrum_of
 from .priors.wrappers import Transported, Wrapper
 

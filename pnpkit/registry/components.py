@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-    from ..core.conditions import Conditions
-    from ..core.protocols import Fidelity, Operator, Prior, Solver
+    from ..core.fidelity import Fidelity
+    from ..core.operator import Operator
+    from ..core.prior import Prior
+    from ..core.solver import Solver
+    from ..defaults.conditions import Conditions
 
 T = TypeVar("T")
 Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
@@ -65,6 +68,12 @@ class BuildContext(Protocol):
 
     def conditions(self) -> Conditions:
         """The noise, contrast and coverage of the image in hand. A prior that asks is built for each image."""
+
+    def infer(self, sentence: str) -> None:
+        """List, in the result, something that was taken to be so without being stated."""
+
+    def warn(self, sentence: str) -> None:
+        """Put a warning in the result."""
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, kept under `key` for all the builds of one experiment."""

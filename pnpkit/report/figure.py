@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from ..experiment.metrics import value_range
+from ..experiment.reconstruction import Reconstruction
 from ..io.pictures import displayable
-from ..spec.metrics import value_range
-from ..spec.reconstruction import Reconstruction
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:

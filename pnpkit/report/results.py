@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..experiment.experiment import Experiment
+from ..experiment.reconstruction import Reconstruction
 from ..io.output import OutputFolder
 from ..io.pictures import png_bytes
-from ..spec.experiment import Experiment
-from ..spec.reconstruction import Reconstruction
 from . import FIGURES
 from .figure import reconstruction_figure, shown
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from ..experiment.verification import Verification
 from ..io.output import OutputFolder
 from ..io.witnesses import witness_bytes
-from ..spec.verification import Verification
 from ..verify.report import Report
 from .html import html_page
 from .text import junit_xml, markdown

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapV
 from ..registry import AutoOrPositive, BuildContext, SolverConfig, hookimpl
 
 if TYPE_CHECKING:
-    from ..core.protocols import Solver
+    from ..core.solver import Solver
 
 
 class PnpPgmConfig(SolverConfig):

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from ..core.blind import BlindOperator, BlockSolver
 from ..core.errors import InputError, suggest
+from ..core.fidelity import Blocks
 from ..core.problem import Problem
-from ..core.protocols import Blocks, State
+from ..core.solver import State
 
 Step = float | Literal["auto"]
 

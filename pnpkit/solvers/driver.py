@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.fidelity import Blocks
 from ..core.krylov import poll_interval
+from ..core.prior import Prior
 from ..core.problem import Problem
-from ..core.protocols import Blocks, Prior, Solver, State
+from ..core.solver import Solver, State
 from ..core.structure import Sparse, innermost
 from ..core.tensors import flat, full_precision, unflat
 from .acceleration import Nesterov, Plain, accelerator

@@ -2,8 +2,9 @@
 
 import torch
 
+from ..core.fidelity import Blocks
 from ..core.problem import Problem
-from ..core.protocols import Blocks, Solver, State
+from ..core.solver import Solver, State
 
 
 class PnpAdmm(Solver):

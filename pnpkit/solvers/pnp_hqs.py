@@ -1,7 +1,7 @@
 """Plug-and-play half-quadratic splitting."""
 
 from ..core.problem import Problem
-from ..core.protocols import Solver, State
+from ..core.solver import Solver, State
 
 
 class PnpHqs(Solver):

@@ -1,7 +1,7 @@
 """The plug-and-play proximal gradient method."""
 
 from ..core.problem import Problem
-from ..core.protocols import Solver, State
+from ..core.solver import Solver, State
 
 
 class PnpPgm(Solver):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ..core.problem import Problem
-from ..core.protocols import Solver, State
+from ..core.solver import Solver, State
 
 
 class SdRed(Solver):

@@ -1,1 +1,1 @@
-"""Specs: reading and validating one without torch, and building the experiment that it describes."""
+"""The spec as a document: parsing, models and schema. Nothing here imports torch."""

@@ -41,10 +41,10 @@ def run_job(job: Job) -> Result:
 
 
 def _here(job: Job) -> Result:
+    from ..experiment.experiment import Experiment
+    from ..experiment.reconstruction import reconstruct
+    from ..experiment.verification import Verification
     from ..report.results import item_row
-    from ..spec.experiment import Experiment
-    from ..spec.reconstruction import reconstruct
-    from ..spec.verification import Verification
 
     result: Result = {"status": "ok", "message": "", "items": [], "checks": []}
     began = time.perf_counter()
@@ -106,8 +106,8 @@ def _in_a_child(job: Job) -> Result:
 
 
 def _serve() -> None:
+    from ..experiment import verification  # noqa: F401
     from ..report import results  # noqa: F401
-    from ..spec import verification  # noqa: F401
 
     # Whatever a plugin prints must not get into the answers.
     with os.fdopen(os.dup(1), "wb") as answers, Path(os.devnull).open("w") as nowhere:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..experiment.context import choose_device
+from ..experiment.experiment import versions
 from ..io.output import OutputFolder
-from ..spec.context import choose_device
-from ..spec.experiment import versions
 from . import cluster
 from .cell import Job, Result, run_job
 from .grid import Grid

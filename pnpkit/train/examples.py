@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ..core.errors import InputError, times
+from ..experiment.inputs import as_slices
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
-from ..spec.inputs import as_slices
 from .model import TrainingData
 from .simulation import SIMULATORS
 

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..experiment.context import Context, choose_device
 from ..io.atomic import sha256
 from ..io.output import OutputFolder
 from ..io.reader import Reader
 from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, UnetConfig, weights_file
 from ..plugins.networks.card import Card, require_card
 from ..plugins.networks.stored import restore, to_bytes
-from ..spec.context import Context, choose_device
 from .examples import Pictures, Simulated
 from .model import DenoiseTask, GaugeTask, TrainSpec
 from .optimiser import Optimiser, rate_share

@@ -13,15 +13,16 @@ from torch.utils.checkpoint import checkpoint
 
 from ..core.blind import BlindOperator
 from ..core.errors import InputError
+from ..core.prior import Prior
 from ..core.problem import Problem
-from ..core.protocols import Prior, Solver, State
+from ..core.solver import Solver, State
 from ..core.tensors import each, flat, noise_like
+from ..experiment.context import Context
 from ..plugins.complex_images import ComplexPrior
 from ..plugins.fidelities.least_squares import LeastSquares
 from ..plugins.networks.network import Denoiser
 from ..plugins.operators.kernels import spread_of
 from ..solvers.acceleration import nesterov_weights
-from ..spec.context import Context
 from .model import DenoiseTask, GaugeTask, UnrollTask
 from .simulation import gaussian_kernel, shake_kernel
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..core.problem import Setup, apply_prior
-from ..core.protocols import Operator, Prior
+from ..core.operator import Operator
+from ..core.prior import Prior
+from ..core.problem import apply_prior
+from ..core.setup import Setup
 from ..core.structure import innermost, spectrum_of
 from ..core.tensors import cast, noise_like, norm
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..core.errors import times
-from ..core.problem import Setup
+from ..core.setup import Setup
 from ..core.structure import Convolutional, Differentiable, Linear, innermost, is_ours, spectrum_of
 from ..core.tensors import Shape, norm
 from ..registry import ArraySource

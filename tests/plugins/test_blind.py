@@ -8,8 +8,8 @@ from torch.nn.functional import conv2d
 
 import pnpkit
 from pnpkit.core.blind import BlindOperator
-from pnpkit.core.conditions import measure
 from pnpkit.core.tensors import noise_like
+from pnpkit.defaults.conditions import measure
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from pnpkit.plugins.priors.operator_priors import onto_simplex
 from pnpkit.solvers.bc_pnp import BcPnp

@@ -3,8 +3,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import pnpkit
-from pnpkit.core.conditions import measure
-from pnpkit.core.noise import estimate_noise
+from pnpkit.defaults.conditions import measure
+from pnpkit.defaults.noise import estimate_noise
 from pnpkit.plugins.networks import BUNDLED, AveragedConfig
 from tests.helpers import dense, distance, picture, prior_of, problem_of
 
@@ -151,6 +151,6 @@ def test_a_copy_of_the_bundled_weights_gets_the_same_solver(tmp_path):
 
 @pytest.mark.parametrize("steps", [15, 20, 30])
 def test_the_noise_estimate_does_not_hang_on_where_lanczos_ends(monkeypatch, steps):
-    monkeypatch.setattr("pnpkit.core.noise.STEPS", range(steps, steps + 1))
+    monkeypatch.setattr("pnpkit.defaults.noise.STEPS", range(steps, steps + 1))
     problem = problem_of({"images": picture(96), "noise": 0.02}, "mri")
     assert estimate_noise(problem.operator, problem.y) == pytest.approx(0.02, rel=0.1)

@@ -7,8 +7,8 @@ import torch
 from pytest import approx
 
 import pnpkit
+from pnpkit.experiment.context import choose_device
 from pnpkit.plugins.fidelities import LeastSquaresConfig
-from pnpkit.spec.context import choose_device
 from pnpkit.verify.theory.factors import q_corrected, q_published, steps_on_a_subspace
 
 FIRST_ENTRY = {"type": "matrix", "file": [[1, 0]]}

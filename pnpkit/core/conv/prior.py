@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..protocols import Prior
+from ..prior import Prior
 from ..structure import Convolutional
 
 

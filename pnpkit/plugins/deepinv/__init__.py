@@ -21,7 +21,8 @@ from ...registry import (
 )
 
 if TYPE_CHECKING:
-    from ...core.protocols import Operator, Prior
+    from ...core.operator import Operator
+    from ...core.prior import Prior
 
 _CHECKPOINTS = (".pth", ".pt", ".ckpt", ".safetensors")
 

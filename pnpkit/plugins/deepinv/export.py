@@ -6,9 +6,10 @@ from deepinv.models import Denoiser
 from deepinv.physics import LinearPhysics
 from torch import Tensor
 
+from ...core.operator import Operator
 from ...core.operator_tools import data_prox
+from ...core.prior import Prior
 from ...core.problem import apply_prior
-from ...core.protocols import Operator, Prior
 
 
 class ExportedPhysics(LinearPhysics):

@@ -12,7 +12,7 @@ from deepinv.utils.mixins import MRIMixin
 from torch import Tensor
 
 from ...core.errors import InputError, one_line, times
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.tensors import noise_like
 from ...registry import BuildContext
 

@@ -11,7 +11,8 @@ from ...registry import BuildContext, FidelityConfig, hookimpl
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ...core.protocols import Fidelity, Operator
+    from ...core.fidelity import Fidelity
+    from ...core.operator import Operator
 
 
 class LeastSquaresConfig(FidelityConfig):

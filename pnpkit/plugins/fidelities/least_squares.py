@@ -5,9 +5,10 @@ import warnings
 
 from torch import Tensor
 
+from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
+from ...core.operator import Operator
 from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
-from ...core.protocols import Blocks, Fidelity, Operator
 from ...core.tensors import noise_like, norm
 
 

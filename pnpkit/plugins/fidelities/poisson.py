@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
+from ...core.fidelity import Blocks, Fidelity
+from ...core.operator import Operator
 from ...core.operator_tools import largest_eigenvalue
-from ...core.protocols import Blocks, Fidelity, Operator
 from ...core.tensors import cast, dot, each, flat, ratio
 
 MID_GREY = 0.5

@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...registry import ArrayRef, BuildContext, OperatorConfig, hookimpl
 
 if TYPE_CHECKING:
-    from ...core.protocols import Operator
+    from ...core.operator import Operator
 
 Padding = Literal["reflect", "circular", "replicate", "constant", "valid"]
 DEFAULT_RATIO = 0.3

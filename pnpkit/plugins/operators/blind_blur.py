@@ -9,7 +9,7 @@ from torch.fft import irfft2, rfft2
 from torch.nn.functional import pad
 
 from ...core.blind import BlindOperator
-from ...core.protocols import Blocks
+from ...core.fidelity import Blocks
 from ...core.tensors import Shape
 from .convolution import padded
 

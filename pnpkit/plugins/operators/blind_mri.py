@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...core.blind import BlindOperator
-from ...core.protocols import Blocks
+from ...core.fidelity import Blocks
 from . import coils
 from .fourier import Sampling
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.fft import irfft2, rfft2
 
 from ...core.errors import InputError, times
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant, Shape, taken
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...core.errors import InputError, times
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant, Shape
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant, norm
 

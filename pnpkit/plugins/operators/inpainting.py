@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError, times
-from ...core.protocols import Operator
+from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 from ...registry import BuildContext

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...core.errors import InputError, times
 from ...core.mmse import Tweedie
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.tensors import Constant, Shape
 
 

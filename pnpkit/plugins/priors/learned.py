@@ -11,9 +11,10 @@ from ...core.bounds import Bounds
 from ...core.conv.chain import in_tiles
 from ...core.errors import InputError
 from ...core.graphs import Replayed
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
 from ...core.tensors import full_precision, noise_like
+from ...defaults.strength import Strength, choose
 from ...registry import BuildContext
 from ..networks import AveragedConfig, DncnnNetworkConfig
 from ..networks.blur_gauge import BlurGauge
@@ -21,7 +22,6 @@ from ..networks.card import require_card
 from ..networks.network import Denoiser, Network
 from ..networks.stored import shared_network
 from .dncnn import load_dncnn
-from .strength import Strength, choose
 
 DITHER_SEED = 1 << 20
 """Apart from the seeds of simulated noise and probes."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core.bounds import Bounds
 from ...core.errors import InputError, times
 from ...core.limits import require_memory
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import Linear, Projection
 from ...core.subspaces import orthonormal_images
 from ...core.tensors import Constant, Shape

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.tensors import Constant
 from ...registry import BuildContext
 from .learned import Frozen, frozen

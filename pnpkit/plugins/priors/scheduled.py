@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from .wrappers import Wrapper
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import Sparse
 
 

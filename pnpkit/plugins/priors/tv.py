@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import Shrinkage
 from ...core.tensors import each, norm
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...core.bounds import Bounds
 from ...core.errors import InputError, suggest
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import Shrinkage
 from ...core.tensors import Constant, taken
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ...core.protocols import Prior, Regulariser
+from ...core.prior import Prior, Regulariser
 from ...core.structure import Wrapped
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 import torch
 
 from ...core.conv.layer import Activation, Layer
-from ...core.protocols import Prior
+from ...core.prior import Prior
 from ...core.structure import (
     ROUNDING,
     Averaged,

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from ...core.blind import BlockSolver
+from ...core.fidelity import Blocks
 from ...core.problem import Problem
-from ...core.protocols import Blocks, Solver
+from ...core.solver import Solver
 from ...core.structure import is_ours
 from ...core.tensors import noise_like, unit
 from ..search.draws import explore

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from torch import Tensor
 
+from ...core.fidelity import Blocks
+from ...core.prior import Prior, Regulariser
 from ...core.problem import Problem, apply_prior
-from ...core.protocols import Blocks, Prior, Regulariser
 from ...core.tensors import dot, noise_like
 from ..strategies import Probe
 from ..study import Study

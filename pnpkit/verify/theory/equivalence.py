@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from ...core.problem import Problem
-from ...core.protocols import Solver, State
+from ...core.solver import Solver, State
 from ...core.tensors import dot, noise_like
 from ...solvers.driver import iterate
 from ..search.spectrum import lambda_bound

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ...core.protocols import State
+from ...core.solver import State
 from ...core.tensors import norm
 from ...solvers.batch import BLOW_UP
 from ..bench import Bench

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from ....registry import ArrayRef, BuildContext, PriorConfig
 
 if TYPE_CHECKING:
-    from ....core.protocols import Prior
+    from ....core.prior import Prior
 
 
 Numbers = Annotated[

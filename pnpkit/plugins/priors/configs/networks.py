@@ -12,7 +12,7 @@ from ....registry import AutoOrPositive, BuildContext, InputFile, PriorConfig
 from ...networks import Weights, weights_file
 
 if TYPE_CHECKING:
-    from ....core.protocols import Prior
+    from ....core.prior import Prior
 
 
 def _takes_any_level(weights: Path | str) -> bool:

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError, model_validator
 from ....registry import BuildContext, PriorConfig, PriorRef
 
 if TYPE_CHECKING:
-    from ....core.protocols import Prior
+    from ....core.prior import Prior
 
 
 class RelaxedConfig(PriorConfig):

@@ -15,7 +15,7 @@ from ..core.tensors import Shape
 from ..io.pictures import to_unit_range, white_level
 from ..io.reader import Reader
 from ..registry import ArraySource
-from .model import Data, Spec
+from ..spec.model import Data, Spec
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
@@ -34,6 +34,11 @@ class Input:
     """The top of a picture's range."""
     levels: int | None = None
     """What the file's integers were divided by."""
+    axes: str | None = None
+    """A letter of "tzcyx" for each dimension of `measured`, where the file or the spec states them."""
+    inferred: tuple[str, ...] = ()
+    """What neither the file nor the spec stated, as sentences."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def extension(self) -> str:

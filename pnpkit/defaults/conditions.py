@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .blind import BlindOperator
-from .krylov import conjugate_gradients
+from ..core.blind import BlindOperator
+from ..core.fidelity import Fidelity
+from ..core.krylov import conjugate_gradients
+from ..core.operator_tools import largest_eigenvalue
+from ..core.tensors import Entries, dot, each, noise_like, norm, ratio
 from .noise import estimate_noise, shaped
-from .operator_tools import largest_eigenvalue
-from .protocols import Fidelity
-from .tensors import Entries, dot, each, noise_like, norm, ratio
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
-from ..core.conditions import Conditions, measure, measure_block, smooth_start
 from ..core.errors import InputError, suggest
+from ..core.fidelity import Blocks, Fidelity
+from ..core.operator import Operator
+from ..core.prior import Prior
 from ..core.problem import Problem
-from ..core.protocols import Blocks, Fidelity, Operator, Prior, Solver
+from ..core.solver import Solver
+from ..defaults.conditions import Conditions, measure, measure_block, smooth_start
 from ..plugins.priors.configs.classical import IdentityConfig
+from ..spec.model import Spec
 from .context import Context
-from .model import Spec
 
 T = TypeVar("T")
 

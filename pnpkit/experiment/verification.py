@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 
 from ..core.errors import InputError, one_line, times
+from ..spec.model import Spec
 from ..verify.guarantees import NOT_SHOWN, convergence, guarantees, none_apply
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
 from ..verify.study import Study
 from .experiment import Experiment, Group
-from .model import Spec
 
 MAX_SIZES, MAX_IMAGES = 8, 4
 

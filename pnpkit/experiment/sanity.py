@@ -3,7 +3,7 @@
 import torch
 
 from ..core.errors import InputError
-from ..core.problem import Setup
+from ..core.setup import Setup
 from ..core.tensors import dot, full_precision, noise_like, norm
 
 TOLERANCE = 1e-4

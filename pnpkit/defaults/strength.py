@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.conditions import Conditions
+from .conditions import Conditions
 
 DESCENT, HOLD, AVERAGED = 25, 65, 55
 """Iterations in which the level falls, in which it then holds, and of those the last that are averaged."""

@@ -16,16 +16,17 @@ from torch import Tensor
 from ..core import formats
 from ..core.blind import BlindOperator
 from ..core.errors import InputError, one_line, times
-from ..core.problem import Setup
-from ..core.protocols import Fidelity, Operator
+from ..core.fidelity import Fidelity
+from ..core.operator import Operator
+from ..core.setup import Setup
 from ..core.tensors import cast, full_precision, noise_like
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..registry import Registry
+from ..spec.model import Spec
 from .assembly import Assembly
 from .context import Context, choose_device
 from .inputs import Input, as_slices, read_inputs
-from .model import Spec
 
 _LIBRARIES = ("pnpkit", "torch", "numpy", "scipy", "pillow", "pywavelets", "scikit-image", "hypothesis", "deepinv")
 

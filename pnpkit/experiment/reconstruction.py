@@ -10,8 +10,8 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from ..core.problem import Setup
-from ..core.protocols import Blocks
+from ..core.fidelity import Blocks
+from ..core.setup import Setup
 from ..solvers.driver import Solution, Stop, iterate
 from . import metrics
 from .experiment import Experiment, Group, Slice
@@ -48,6 +48,11 @@ class Reconstruction:
     blocks: Mapping[str, Tensor] = field(repr=False)
     """What a blind problem estimated beside the image, by name. Empty after divergence."""
     true_blocks: Mapping[str, Tensor] = field(repr=False)
+    misfit: float | None = None
+    """The RMS of Ax - y over the noise level: near 1 or below for a result that explains its data."""
+    warnings: list[str] = field(default_factory=list)
+    inferred: list[str] = field(default_factory=list)
+    """What neither the file nor the spec stated, as sentences."""
 
     @cached_property
     def psnr(self) -> float | None:

@@ -1,7 +1,7 @@
 """What components are built with."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,11 +10,12 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.blind import BlindOperator
-from ..core.conditions import Conditions
 from ..core.errors import InputError, times
 from ..core.limits import require_memory
-from ..core.protocols import Operator, Prior
+from ..core.operator import Operator
+from ..core.prior import Prior
 from ..core.tensors import Shape
+from ..defaults.conditions import Conditions
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
@@ -37,6 +38,14 @@ class Context:
     measurements: Tensor | None = None
     slice: int = 0
     measure: Callable[[], Conditions] | None = None
+    inferred: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def infer(self, sentence: str) -> None:
+        self.inferred.append(sentence)
+
+    def warn(self, sentence: str) -> None:
+        self.warnings.append(sentence)
 
     def conditions(self) -> Conditions:
         if self.measure is None:

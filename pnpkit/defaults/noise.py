@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from .krylov import spectral_measures
-from .protocols import Operator
-from .tensors import Entries, noise_like
+from ..core.krylov import spectral_measures
+from ..core.operator import Operator
+from ..core.tensors import Entries, noise_like
 
 STEPS, SETTLED = range(10, 61, 5), 0.02
 """The Lanczos steps at which the level is read, and the change between two readings that ends the search."""

@@ -9,9 +9,9 @@ import torch
 
 from ..core.errors import InputError
 from ..io.witnesses import read_witness
+from ..spec.loading import SpecSource, load
 from ..verify import Reading, Witness
 from ..verify.runner import checking
-from .loading import SpecSource, load
 from .verification import Verification
 
 

@@ -1,0 +1,73 @@
+"""The data term."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from .operator import Operator
+
+Blocks = Mapping[str, Tensor]
+"""The unknowns by name. An ordinary problem has the one block "x"."""
+
+
+class Fidelity(ABC):
+    """The data term g, for a batch of measurements y."""
+
+    least_squares: bool = False
+    """Whether g(x) = |y - Ax|^2 / 2, which most of the theory assumes."""
+    gaussian: bool = False
+    """Whether g is a sum of squares that is quadratic in "x", as it is for blind problems too."""
+
+    def __init__(self, operator: Operator, y: Tensor) -> None:
+        self.operator, self.y = operator, y
+
+    @abstractmethod
+    def value(self, blocks: Blocks) -> Tensor:
+        """g, one number per image."""
+
+    @abstractmethod
+    def smoothness(self, block: str) -> float:
+        """The Lipschitz constant of the gradient in one block."""
+
+    @abstractmethod
+    def start(self) -> Blocks: ...
+
+    def gradient(self, blocks: Blocks, block: str) -> Tensor:
+        with torch.enable_grad():
+            point = blocks[block].detach().requires_grad_()
+            return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]
+
+    def smoothness_at(self, blocks: Blocks, block: str) -> float:
+        """That constant with the other blocks where they are."""
+        return self.smoothness(block)
+
+    def curvature(self, block: str) -> float:
+        """A typical curvature, which sets the step of solvers that need no bound on it."""
+        return self.smoothness(block)
+
+    def prox(self, z: Tensor, gamma: float) -> Tensor:
+        """argmin of |x - z|^2 / 2 + gamma g(x), for a convex g. Nesterov 2004, scheme 2.2.11."""
+        root = math.sqrt(1 + gamma * self.smoothness("x"))
+        x = ahead = z
+        # A fixed number of steps, so that the result is a continuous function of z.
+        for _ in range(math.ceil(root * 0.8 * -math.log(torch.finfo(z.dtype).eps))):
+            x, before = ahead - (ahead - z + gamma * self.gradient({"x": ahead}, "x")) / root**2, x
+            ahead = x + (root - 1) / (root + 1) * (x - before)
+        return x
+
+    def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        """The prox, or a cheaper step towards it that is exact when `guess` is."""
+        return self.prox(z, gamma)
+
+    def with_data(self, y: Tensor) -> Self:
+        """The same term for other measurements, keeping what is known about the operator."""
+        other = copy.copy(self)
+        other.y = y
+        return other

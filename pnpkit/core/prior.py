@@ -1,0 +1,65 @@
+"""The denoiser, and the function that it may be the proximal map of."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .bounds import Bounds
+from .structure import PriorStructure
+
+
+class Regulariser(ABC):
+    """A function whose proximal map is a prior: gamma h, in the notation of Gan et al. 2023."""
+
+    @property
+    @abstractmethod
+    def smoothness(self) -> float:
+        """The Lipschitz constant of the gradient, which is gamma M."""
+
+    @abstractmethod
+    def value(self, x: Tensor) -> Tensor:
+        """One number per image."""
+
+    def gradient(self, x: Tensor) -> Tensor:
+        with torch.enable_grad():
+            point = x.detach().requires_grad_()
+            return torch.autograd.grad(self.value(point).sum(), point)[0]
+
+    def relaxed(self, weight: float) -> Regulariser | None:
+        """That of (1 - weight) I + weight D, where it is known."""
+        return None
+
+
+class Prior(ABC):
+    """A denoiser D: a fixed map from images to images of the same shape."""
+
+    bounds: Bounds = Bounds()
+    regulariser: Regulariser | None = None
+    """What D is the proximal map of, for an MMSE denoiser or any other that has a smooth one."""
+    local: bool = False
+    """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
+    per_image: bool = False
+    """Whether each output depends on its own input alone, so that images may share a batch."""
+    takes_complex: bool = False
+    """Whether it is given complex images whole, and not as their real and imaginary parts."""
+    warm_up: Sequence[Prior] = ()
+    """The priors of a run's first iterations, one for each."""
+    averaged_share: float = 0.0
+    """If above 0, the schedule is the whole run, whose answer is the mean of this last share of its iterates."""
+    iterations: int | None = None
+    """The length of a run, where the spec states none and more would not make a better picture."""
+    gain: float | None = None
+    """The step times lambda that this prior's strength was chosen for, where the solver leaves that to it."""
+
+    @abstractmethod
+    def denoise(self, x: Tensor) -> Tensor: ...
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.denoise(x)
+
+    def structure(self) -> PriorStructure | None:
+        return None

@@ -1,0 +1,21 @@
+"""Everything that a run starts from."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from .fidelity import Blocks
+from .problem import Problem
+from .solver import Solver
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A problem that is ready to solve, with the truth where the measurements were simulated."""
+
+    problem: Problem
+    solver: Solver
+    start: Blocks
+    truth: Tensor | None
+    operator_truth: Blocks | None = None
+    """The further blocks that a blind problem was simulated with."""

@@ -1,0 +1,1 @@
+"""What the measurements alone say about how a run should go."""
