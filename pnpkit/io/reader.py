@@ -1,14 +1,12 @@
 """Every input goes through a `Reader`, which validates it, reads it once and records its hash."""
 
-import pickle
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..core import formats
@@ -16,6 +14,7 @@ from ..core.errors import InputError, one_line
 from ..registry import ArraySource
 from .arrays import pick, read_array
 from .atomic import sha256
+from .checkpoints import read_checkpoint
 
 
 class Reader:
@@ -44,7 +43,7 @@ class Reader:
     def weights(self, file: Path) -> dict[str, Tensor]:
         if file not in self._weights:
             with self._reading(file):
-                self._weights[file] = _state_dict(file)
+                self._weights[file] = read_checkpoint(file)
         return self._weights[file]
 
     def record(self, file: Path) -> None:
@@ -82,28 +81,3 @@ def _checked(array: np.ndarray, source: ArraySource) -> np.ndarray:
     if bad := int((~np.isfinite(array)).sum()):
         raise InputError(f"{source} holds NaN or infinity in {bad} of {array.size} entries; replace them")
     return np.array(array, dtype=array.dtype.newbyteorder("="), order="C", ndmin=1)
-
-
-def _state_dict(file: Path) -> dict[str, Tensor]:
-    if file.suffix.lower() == ".safetensors":
-        from safetensors.torch import load_file
-
-        loaded: object = load_file(file)
-    else:
-        try:
-            loaded = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            raise InputError(
-                f"{file} is not a plain state dict: it holds pickled code, which pnpkit does not run, or is "
-                "no checkpoint at all. Save it with torch.save(model.state_dict(), ...)"
-            ) from None
-    for key in ("state_dict", "model_state_dict", "model", "params", "net"):
-        if isinstance(loaded, Mapping) and isinstance(loaded.get(key), Mapping):
-            loaded = loaded[key]
-    tensors = {str(k): v for k, v in loaded.items() if isinstance(v, Tensor)} if isinstance(loaded, Mapping) else {}
-    if not tensors:
-        raise InputError(f"{file} holds no named tensors; save it with torch.save(model.state_dict(), ...)")
-    for name, tensor in tensors.items():
-        if not tensor.isfinite().all():
-            raise InputError(f'{file} holds NaN or infinity in "{name}"; use a checkpoint from before that')
-    return tensors
