@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -46,14 +45,8 @@ class Prior(ABC):
     """Whether each output depends on its own input alone, so that images may share a batch."""
     takes_complex: bool = False
     """Whether it is given complex images whole, and not as their real and imaginary parts."""
-    warm_up: Sequence[Prior] = ()
-    """The priors of a run's first iterations, one for each."""
-    averaged_share: float = 0.0
-    """If above 0, the schedule is the whole run, whose answer is the mean of this last share of its iterates."""
-    iterations: int | None = None
-    """The length of a run, where the spec states none and more would not make a better picture."""
-    gain: float | None = None
-    """The step times lambda that this prior's strength was chosen for, where the solver leaves that to it."""
+    jumps: bool = False
+    """Whether it is discontinuous. It then has many fixed points, and extrapolation would change which is reached."""
 
     @abstractmethod
     def denoise(self, x: Tensor) -> Tensor: ...

@@ -19,6 +19,8 @@ class Problem:
     fidelity: Fidelity
     priors: Mapping[str, Prior]
     on_prior_call: Callable[[], None] | None = None
+    rough_prox: bool = False
+    """Whether the run seeks no fixed point, so that a step towards the data prox may stand in for it."""
 
     @property
     def operator(self) -> Operator:
@@ -42,8 +44,10 @@ class Problem:
     def grad(self, x: Tensor | Blocks, block: str = "x") -> Tensor:
         return self.fidelity.gradient(_named(x), block)
 
-    def prox(self, z: Tensor, gamma: float) -> Tensor:
-        """The data prox: argmin of |x - z|^2 / 2 + gamma g(x)."""
+    def prox(self, z: Tensor, gamma: float, guess: Tensor | None = None) -> Tensor:
+        """The data prox: argmin of |x - z|^2 / 2 + gamma g(x). `guess` is a point near the answer."""
+        if self.rough_prox and guess is not None:
+            return self.fidelity.prox_from(guess, z, gamma)
         return self.fidelity.prox(z, gamma)
 
     def denoise(self, z: Tensor, block: str = "x") -> Tensor:

@@ -1,11 +1,12 @@
 """Everything that a run starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
 from .fidelity import Blocks
 from .problem import Problem
+from .schedule import Schedule
 from .solver import Solver
 
 
@@ -19,3 +20,4 @@ class Setup:
     truth: Tensor | None
     operator_truth: Blocks | None = None
     """The further blocks that a blind problem was simulated with."""
+    schedule: Schedule = field(default_factory=Schedule)

@@ -26,8 +26,7 @@ class Solver(ABC):
     varies: bool = False
     """Whether `at` changes the step from one iteration to the next, which rules out mixing earlier ones."""
 
-    def __init__(self, step: float | Literal["auto"] | None = "auto") -> None:
-        """With a step of None, a prior that has a `gain` decides it."""
+    def __init__(self, step: float | Literal["auto"] = "auto") -> None:
         self._step = step
 
     def auto_step(self, problem: Problem) -> float:
@@ -38,11 +37,9 @@ class Solver(ABC):
         return 2 * self.auto_step(problem) if self.iterates else None
 
     def step_size(self, problem: Problem) -> float:
-        if self._step is None:
-            return (problem.prior.gain or 1.0) * self.auto_step(problem)
         return self.auto_step(problem) if self._step == "auto" else self._step
 
-    def gain(self, problem: Problem) -> float:
+    def data_weight(self, problem: Problem) -> float:
         """The weight of the data against the prior at a fixed point: the step times lambda, or lambda / tau."""
         weight = 1 / self.tau(problem) if self.iterates == "G" else self.step_size(problem)
         return weight * problem.fidelity.curvature("x")

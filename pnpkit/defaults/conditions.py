@@ -24,13 +24,13 @@ class Conditions:
     """The standard deviation of the image."""
     coverage: float
     """The mean eigenvalue of A'A / lambda: 1 for denoising, and the sampling ratio for orthonormal rows."""
-    gain: float | None
-    """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the prior."""
+    data_weight: float | None
+    """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the schedule."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
 
 
-def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Conditions:
+def measure(fidelity: Fidelity, noise: float | None, data_weight: float | None) -> Conditions:
     """`noise` is estimated if it is None."""
     operator, y = fidelity.operator, fidelity.y
     like = operator.A_adjoint(y)
@@ -56,14 +56,16 @@ def measure(fidelity: Fidelity, noise: float | None, gain: float | None) -> Cond
     contrast = variation(y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
     # A blank image has no scale of its own, and any strength leaves it as it is.
     least = 1e-4 * float(like.abs().max()) / lam or 1e-12
-    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), gain)
+    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), data_weight)
 
 
 def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Conditions:
     """The conditions of a further block, in its own units."""
     noise = of_image.noise * math.sqrt(fidelity.smoothness("x") / fidelity.smoothness(block))
     start = fidelity.start()[block]
-    return Conditions(noise, float(norm(start)) / math.sqrt(start.numel()) or 1.0, 1.0, of_image.gain or 1.0, start)
+    return Conditions(
+        noise, float(norm(start)) / math.sqrt(start.numel()) or 1.0, 1.0, of_image.data_weight or 1.0, start
+    )
 
 
 def smooth_start(fidelity: Fidelity, conditions: Conditions) -> Tensor:

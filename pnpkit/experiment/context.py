@@ -14,8 +14,10 @@ from ..core.errors import InputError, times
 from ..core.limits import require_memory
 from ..core.operator import Operator
 from ..core.prior import Prior
+from ..core.schedule import Schedule
 from ..core.tensors import Shape
 from ..defaults.conditions import Conditions
+from ..defaults.schedule import plan
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
@@ -38,6 +40,7 @@ class Context:
     measurements: Tensor | None = None
     slice: int = 0
     measure: Callable[[], Conditions] | None = None
+    plan: Callable[[bool], Schedule] | None = None
     inferred: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -51,6 +54,9 @@ class Context:
         if self.measure is None:
             raise InputError("there are no measurements here to choose a strength from; give it as a number")
         return self.measure()
+
+    def schedule(self, is_averaged: bool = False) -> Schedule:
+        return self.plan(is_averaged) if self.plan else plan(self.conditions(), is_averaged)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self.reader.derived:

@@ -125,7 +125,8 @@ class Experiment:
         context = replace(group.context, dtype=dtype, complex_images=operator.complex_images)
         y, truth = self._data(group, slices[:1] if self._assembly.one_at_a_time else slices, dtype)
         fidelity = self._fidelity(group, context, y, image)
-        problem, solver, start = self._assembly.problem(context, fidelity, image, self.scale(slices[0].input))
+        setup = self._assembly.setup(context, fidelity, image, self.scale(slices[0].input))
+        problem, start = setup.problem, setup.start
         count, shape = len(problem.y), operator.image(start["x"]).shape[1:]
         if shape != context.shape:
             with spec.blame("operator"):
@@ -136,7 +137,7 @@ class Experiment:
                 torch.stack([self._initial(p, operator.image(start["x"])) for p in slices[:count]])
             )
         hidden = operator.truth if isinstance(operator, BlindOperator) and truth is not None else None
-        return Setup(problem, solver, start, None if truth is None else truth[:count], hidden)
+        return replace(setup, start=start, truth=None if truth is None else truth[:count], operator_truth=hidden)
 
     def operator(self, group: Group, dtype: torch.dtype) -> Operator:
         if dtype not in group.operators:

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import get_args
 
 import torch
 from torch import Tensor
 
 from ..core.fidelity import Blocks
 from ..core.setup import Setup
-from ..solvers.driver import Solution, Stop, iterate
+from ..solvers.driver import Solution, Stop, run
 from . import metrics
 from .experiment import Experiment, Group, Slice
 from .inputs import Input
@@ -122,20 +123,11 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
 def _solve(
     experiment: Experiment, group: Group, batch: list[Slice], setup: Setup, progress: Callable[[float, int], None]
 ) -> list[_SolvedSlice]:
-    config = experiment.spec.solver
     began, group.unbilled = time.perf_counter() - group.unbilled, 0.0
     if batch[0] is group.slices[0]:
         with experiment.spec.blame("operator"):
             require_true_adjoint(setup)
-    solutions = iterate(
-        setup.problem,
-        setup.solver,
-        setup.start,
-        tol=config.tol,
-        max_iter=config.max_iter,
-        acceleration=config.acceleration,
-        progress=progress,
-    )
+    solutions = run(setup, progress)
     seconds = time.perf_counter() - began
     image = setup.problem.operator.image
     steps = sum(len(solution.history) for solution in solutions)
@@ -159,8 +151,7 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconst
 
     slices = sorted(slices, key=lambda part: part.index)
     solutions = [part.solution for part in slices]
-    order = ["converged", "max_iter", "diverged"]
-    worst = max(solutions, key=lambda solution: (order.index(solution.stop), solution.residual))
+    worst = max(solutions, key=lambda solution: (get_args(Stop).index(solution.stop), solution.residual))
     image = scale * stacked([part.image for part in slices])
     further = [] if worst.stop == "diverged" else slices[0].further
     return Reconstruction(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..core.fidelity import Fidelity
     from ..core.operator import Operator
     from ..core.prior import Prior
+    from ..core.schedule import Schedule
     from ..core.solver import Solver
     from ..defaults.conditions import Conditions
 
@@ -68,6 +69,9 @@ class BuildContext(Protocol):
 
     def conditions(self) -> Conditions:
         """The noise, contrast and coverage of the image in hand. A prior that asks is built for each image."""
+
+    def schedule(self, is_averaged: bool = False) -> Schedule:
+        """The run that those conditions call for. A denoiser of (x, sigma) takes its `level` from this."""
 
     def infer(self, sentence: str) -> None:
         """List, in the result, something that was taken to be so without being stated."""
@@ -125,9 +129,13 @@ class PriorConfig(ComponentConfig):
     """False for a prior that is meant for a block of the operator."""
 
     @property
-    def default_solver(self) -> str | None:
-        """The solver for a spec that names none, if it is not the fidelity's."""
-        return None
+    def wants_long_steps(self) -> bool:
+        """Whether its noise level is open and it promises no convergence, so that a schedule is the whole run."""
+        return False
+
+    def warm_up(self) -> list[PriorConfig]:
+        """The priors that the spec puts before this one, one for each iteration."""
+        return []
 
     @abstractmethod
     def build(self, ctx: BuildContext) -> Prior | Any:
@@ -157,7 +165,7 @@ class SolverConfig(ComponentConfig):
     init: ArrayRef | None = Field(None, description="An image to start from. Default: A'y / lambda.")
 
     @property
-    def leaves_step_to_prior(self) -> bool:
+    def leaves_step_to_schedule(self) -> bool:
         return False
 
     @abstractmethod

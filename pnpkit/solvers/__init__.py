@@ -40,17 +40,17 @@ class PnpAdmmConfig(SolverConfig):
 
     type: Literal["pnp_admm"] = "pnp_admm"
     step: AutoOrPositive | None = Field(  # type: ignore[assignment]
-        None, description="The step size. Default: what a prior that sets its own strength asks for, else auto."
+        None, description="The step size. Default: that of the schedule, where the prior's sigma is auto; else auto."
     )
 
     @property
-    def leaves_step_to_prior(self) -> bool:
+    def leaves_step_to_schedule(self) -> bool:
         return self.step is None
 
     def build(self, ctx: BuildContext) -> Solver:
         from .pnp_admm import PnpAdmm
 
-        return PnpAdmm(self.step)
+        return PnpAdmm(self.step or "auto")
 
 
 class PnpHqsConfig(SolverConfig):

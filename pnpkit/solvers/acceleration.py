@@ -1,11 +1,12 @@
 """Ways to choose the next point of a fixed-point iteration. Each image has its own state, on the device."""
 
+import math
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from ..core.tensors import dot, each, norm
+from ..core.tensors import dot, each, norm, ratio
 
 
 class Plain:
@@ -32,12 +33,36 @@ class Nesterov(Plain):
 
     steady = False
 
-    def __init__(self, start: Tensor, most: float = 1.0) -> None:
-        self.previous, self.weights = start, (min(most, weight) for weight in nesterov_weights())
+    def __init__(self, start: Tensor) -> None:
+        self.previous, self.weights = start, nesterov_weights()
 
     def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         following, self.previous = image + next(self.weights) * (image - self.previous), image
         return super().advance(point, following, update)
+
+
+class WarmUpMomentum(Nesterov):
+    """Nesterov's momentum, below the weight at which it would make a safe step unstable.
+
+    On a quadratic, a weight b is stable only while step * lambda < (2 + 2b) / (1 + 2b). A prior can lower that
+    limit, so an image whose updates grow gets no more momentum.
+    """
+
+    MOST = 0.85
+
+    def __init__(self, start: Tensor, share_of_limit: float) -> None:
+        super().__init__(start)
+        stable = (1 - share_of_limit) / (2 * share_of_limit - 1) if share_of_limit > 0.5 else math.inf
+        self.most, self.started = min(self.MOST, max(0.0, stable / 2)), False
+        self.allowed = norm(start) / 4
+        self.calm = torch.ones_like(self.allowed, dtype=torch.bool)
+
+    def advance(self, point: Tensor, image: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.started:
+            self.allowed, self.started = torch.maximum(self.allowed, 2 * update), True
+        self.calm = self.calm & (update <= self.allowed)
+        pushed, self.previous = image + min(self.most, next(self.weights)) * (image - self.previous), image
+        return Plain.advance(self, point, pushed.where(self.calm[:, None], image), update)
 
 
 class Safeguarded(Plain):
@@ -47,10 +72,13 @@ class Safeguarded(Plain):
     proposal counts only if its residual stays near the lowest so far; each refusal doubles the pause
     before mixing is tried again. Mixing must also move with the iteration, never against it, which
     keeps it from settling on a fixed point that plain iteration is repelled by.
+
+    Proposal k departs from the plain step by at most REACH times the first update, over k^1.1. Those departures
+    have a finite sum, so an averaged iteration that has a fixed point still converges (Combettes 2001).
     """
 
     keeps_best = True
-    MEMORY, LEEWAY, RIDGE = 10, 1.5, 1e-6
+    MEMORY, LEEWAY, RIDGE, REACH = 10, 1.5, 1e-6, 1e4
 
     def __init__(self, start: Tensor, momentum: bool) -> None:
         self.momentum, self.started = momentum, False
@@ -60,7 +88,7 @@ class Safeguarded(Plain):
         self.image_changes = torch.zeros_like(self.residual_changes)
         self.gram = start.new_zeros(len(start), self.MEMORY, self.MEMORY, dtype=torch.float64)
         self.size = self.lowest = torch.full_like(self.gram[:, 0, 0], torch.inf)
-        self.run = self.refusals = self.pause = torch.zeros_like(self.size)
+        self.run = self.refusals = self.pause = self.count = self.first_update = torch.zeros_like(self.size)
         self.slot = torch.zeros_like(self.size, dtype=torch.long)
         self.mixed = self.pushed = torch.zeros_like(self.size, dtype=torch.bool)
 
@@ -73,7 +101,9 @@ class Safeguarded(Plain):
             # Momentum restarts when the residual turns against it (O'Donoghue and Candes 2015).
             onward = torch.where(dot(residual, moved) < 0, 0, self.run + 1)
             self.run = torch.where(kept, onward, torch.where(self.pushed, -2, self.run))
-        self.started = True
+        else:
+            self.first_update = update
+        self.started, self.count = True, self.count + 1
         self.refusals = (self.refusals + self.mixed * torch.where(kept, -1, 1)).clamp(0, 5)
         self.pause = torch.where(self.mixed & ~kept, 2**self.refusals, self.pause - 1)
         rows = kept[:, None]
@@ -104,7 +134,9 @@ class Safeguarded(Plain):
         self.mixed = promising & (self.pause <= 0) & (dot(mixture - self.point, self.residual) > 0)
         self.pushed = ~self.mixed & (self.run > 0) & self.momentum
         push = each(self.pushed * self.run / (self.run + 3), self.image)
-        return mixture.where(self.mixed[:, None], self.image.addcmul(push, self.image - self.earlier))
+        departure = (mixture - self.image).where(self.mixed[:, None], push * (self.image - self.earlier))
+        share = ratio(self.REACH * self.first_update / self.count**1.1, norm(departure)).clamp_max(1)
+        return self.image.addcmul(each(share, departure), departure)
 
 
 def accelerator(name: str, start: Tensor) -> Plain:

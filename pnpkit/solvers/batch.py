@@ -39,12 +39,16 @@ class Batch:
         self.lived = torch.zeros_like(self.scale, dtype=torch.long)
         self.stopped = self.diverged = torch.zeros_like(self.scale, dtype=torch.bool)
         self.history = self.scale.new_empty(len(point), 64)
+        self.fallback: Tensor | None = None
+        """Where a warm-up that blows up starts again. Without one, that is divergence."""
+        self._is_first = True
         self._replayed: Replayed | None = None
 
     def settle(self, method: Plain, tol: float) -> None:
         """From here on the priors are the final ones, and residuals under earlier ones no longer count."""
         self.method, self.tol, self._replayed = method, tol, None
         self.residual = self.residual.where(self.diverged, math.inf)
+        self._is_first, self.fallback = self._is_first or self.fallback is not None, None
 
     def advance(self, point: Tensor, image: Tensor) -> Tensor:
         """Take note of one step, from `point` to `image`, and give the next point."""
@@ -60,12 +64,14 @@ class Batch:
 
     def _advance(self, point: Tensor, image: Tensor) -> Tensor:
         update = norm(image - point)
-        if not self.count:
-            self.scale = torch.maximum(self.scale, update)
+        if self._is_first:
+            self.scale, self._is_first = torch.fmax(self.scale, update), False
         answer, self.latest = self._judged(point, image, update)
         kept, following = self.method.advance(point, image, update)
         counts = kept & ~self.stopped
         sound = update.isfinite() & (update <= BLOW_UP * self.scale)
+        if self.fallback is not None:
+            counts, following = counts & sound, following.where(sound[:, None], self.fallback)
         replaces = counts & ~(self.latest > self.residual) if self.method.keeps_best else counts
         self.answer = torch.where((replaces & sound)[:, None], answer, self.answer)
         self.residual = torch.where(replaces | (counts & ~sound), self.latest, self.residual)

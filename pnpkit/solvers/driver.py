@@ -13,15 +13,17 @@ from ..core.fidelity import Blocks
 from ..core.krylov import poll_interval
 from ..core.prior import Prior
 from ..core.problem import Problem
+from ..core.schedule import Schedule
+from ..core.setup import Setup
 from ..core.solver import Solver, State
-from ..core.structure import Sparse, innermost
 from ..core.tensors import flat, full_precision, unflat
-from .acceleration import Nesterov, Plain, accelerator
+from .acceleration import Plain, WarmUpMomentum, accelerator
 from .batch import BLOW_UP, Batch, End
 
-Stop = Literal["converged", "max_iter", "diverged"]
-
-MAX_ITER, WARM_MOMENTUM = 500, 0.85
+Stop = Literal["converged", "completed", "max_iter", "diverged"]
+"""From best to worst."""
+Progress = Callable[[float, int], None]
+"""Told the share of the iterations that is done, and how many images are still running."""
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,22 @@ class Solution:
     """The residual at each point that was evaluated."""
 
 
+def run(setup: Setup, progress: Progress | None = None) -> list[Solution]:
+    return iterate(setup.problem, setup.solver, setup.start, setup.schedule, progress)
+
+
 @full_precision()
 @torch.no_grad()
 def iterate(
     problem: Problem,
     solver: Solver,
     start: Blocks | None = None,
-    *,
-    tol: float = 1e-5,
-    max_iter: int | None = None,
-    acceleration: str = "auto",
-    progress: Callable[[float, int], None] | None = None,
+    schedule: Schedule | None = None,
+    progress: Progress | None = None,
 ) -> list[Solution]:
-    """Run each image of the batch to its own stop. `progress` is told the share of max_iter and the images left."""
-    if max_iter is None:
-        max_iter = problem.prior.iterations or MAX_ITER
+    """Run each image of the batch to its own stop."""
+    schedule = schedule or Schedule()
+    max_iter, acceleration = schedule.length, schedule.acceleration
     layout = solver.init(problem, problem.fidelity.start() if start is None else start)
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))
@@ -63,17 +66,20 @@ def iterate(
     point = _pack(layout, layout)
     # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
     # runs away from, and a hard threshold has a fixed point for nearly every support.
-    risky = unsafe or solver.varies or any(isinstance(innermost(prior), Sparse) for prior in problem.priors.values())
+    risky = unsafe or solver.varies or any(prior.jumps for prior in problem.priors.values())
     acceleration = "none" if acceleration == "auto" and risky else acceleration
-    stages = _warm_up(problem, max_iter)
+    stages = _warm_up(problem, schedule)
     has_momentum = (solver.iterates or solver.momentum) and acceleration != "none"
-    batch = Batch(point, Nesterov(point, WARM_MOMENTUM) if has_momentum else Plain(), _sizes(layout), damping)
-    mean, averaged = point, math.ceil(problem.prior.averaged_share * len(stages))
+    method = WarmUpMomentum(point, step / limit if limit else 0.0) if has_momentum else Plain()
+    batch = Batch(point, method, _sizes(layout), damping)
+    if not (schedule.is_fixed or unsafe):  # the warm-up only chooses where the search for a fixed point starts
+        batch.fallback = point
+    mean, averaged = point, math.ceil(schedule.averaged_share * len(stages))
     solutions: dict[int, Solution] = {}
     calls_after = []
     for k in range(max_iter + 1):
         if k == len(stages):
-            batch.settle(accelerator(acceleration, point), tol)
+            batch.settle(accelerator(acceleration, point), schedule.tol)
         current = replace(problem, priors=stages[k]) if k < len(stages) else problem
         image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
@@ -84,7 +90,7 @@ def iterate(
         if (k + 1) % poll_interval(point) and k < max_iter:
             continue
         for end in batch.ended(all_of_them=k == max_iter):
-            stop, reason = _stop(end, tol, advice)
+            stop, reason = _stop(end, schedule, advice)
             last = len(end.history) - 1
             state = _unpack(end.answer, layout)
             solutions[end.image] = Solution(state, stop, reason, last, calls_after[last], end.residual, end.history)
@@ -100,18 +106,21 @@ def iterate(
     return [solutions[image] for image in sorted(solutions)]
 
 
-def _warm_up(problem: Problem, max_iter: int) -> list[dict[str, Prior]]:
-    """The priors of the first iterations. A schedule that would crowd out the final priors is run faster."""
-    schedules = {block: prior.warm_up or [prior] for block, prior in problem.priors.items()}
-    count = min(max(len(prior.warm_up) for prior in problem.priors.values()), max_iter - math.ceil(max_iter / 10))
-    count = max_iter if problem.prior.averaged_share else count
-    return [{block: priors[k * len(priors) // count] for block, priors in schedules.items()} for k in range(count)]
+def _warm_up(problem: Problem, schedule: Schedule) -> list[dict[str, Prior]]:
+    """The priors of the first iterations. A warm-up that would crowd out the final priors is run faster."""
+    stages = {block: schedule.warm_up.get(block) or [prior] for block, prior in problem.priors.items()}
+    longest, length = max(map(len, schedule.warm_up.values()), default=0), schedule.length
+    count = length if schedule.averaged_share else min(longest, length - math.ceil(length / 10))
+    return [{block: priors[k * len(priors) // count] for block, priors in stages.items()} for k in range(count)]
 
 
 _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
 
 
-def _stop(end: End, tol: float, advice: str) -> tuple[Stop, str]:
+def _stop(end: End, schedule: Schedule, advice: str) -> tuple[Stop, str]:
+    tol = schedule.tol
+    if not end.stopped and schedule.is_fixed:
+        return "completed", f"the schedule of {schedule.length} iterations ran to its end; it seeks no fixed point"
     if not end.stopped:
         return "max_iter", f"the iterations ran out with the residual at {end.residual:.1e}, above tol = {tol:g}"
     if end.diverged:

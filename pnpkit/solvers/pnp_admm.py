@@ -19,8 +19,6 @@ class PnpAdmm(Solver):
     def step(self, problem: Problem, state: State) -> State:
         """v = prox(x - u), x+ = D(v + u), u+ = u + v - x+. Venkatakrishnan et al. 2013."""
         x, u, gamma = state["x"], state["u"], self.step_size(problem)
-        # The long step of a learned prior makes an iterative prox slow. At a fixed point v = x, so x is a good guess.
-        is_long = self._step is None and problem.prior.gain
-        z = (problem.fidelity.prox_from(x, x - u, gamma) if is_long else problem.prox(x - u, gamma)) + u
+        z = problem.prox(x - u, gamma, guess=x) + u  # at a fixed point v = x
         x = problem.denoise(z)
         return {"x": x, "u": z - x}

@@ -19,6 +19,10 @@ class SdRed(Solver):
     def auto_step(self, problem: Problem) -> float:
         return 1 / (problem.smoothness() + 2 * self.tau(problem))
 
+    def damping(self, problem: Problem, block: str) -> float:
+        # A large tau shortens the automatic step too, and the data then move x as little as under a small step.
+        return min(1.0, 3 * self.step_size(problem) * problem.smoothness())
+
     def step(self, problem: Problem, state: State) -> State:
         """x+ = x - s (grad g(x) + tau R(x)). Liu et al. 2021, Fig. 1b."""
         return {"x": state["x"] - self.step_size(problem) * problem.G(state, self.tau(problem))}

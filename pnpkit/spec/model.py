@@ -209,8 +209,9 @@ class Spec(Axes):
     @classmethod
     def _preferred_solver(cls, solver: Any, info: ValidationInfo) -> Any:
         prior = info.data.get("prior")
-        parts = (prior.get("x") if isinstance(prior, dict) else prior, info.data.get("fidelity"))
-        default = next(filter(None, (getattr(part, "default_solver", None) for part in parts)), "pnpkit:pnp_pgm")
+        default = getattr(info.data.get("fidelity"), "default_solver", "pnpkit:pnp_pgm")
+        if getattr(prior.get("x") if isinstance(prior, dict) else prior, "wants_long_steps", False):
+            default = "pnpkit:pnp_admm"
         if (isinstance(prior, dict) and len(prior) > 1) or getattr(info.data.get("operator"), "is_blind", False):
             default = "pnpkit:bc_pnp"
         if isinstance(solver, Mapping):

@@ -13,7 +13,7 @@ from .cell import Result
 Row = dict[str, Any]
 FIGURES = ("psnr", "ssim", "rmse", "iterations", "prior_calls")
 COLUMNS = ("status", "stop", *FIGURES, "residual", "seconds", "ok")
-_STOPS = ("converged", "max_iter", "diverged")
+_STOPS = ("converged", "completed", "max_iter", "diverged")
 
 
 def label(value: Any) -> str | float:

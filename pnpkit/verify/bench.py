@@ -67,7 +67,7 @@ def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Benc
         fidelity.operator = _SingleOperator(working.operator)
     start = {name: cast(block, torch.float64) for name, block in working.start.items()}
     truth = None if working.truth is None else cast(working.truth, torch.float64)
-    setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth)
+    setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth, schedule=working.schedule)
     priors = dict(working.problem.priors)
     with contextlib.suppress(Exception):  # a component that only knows float32 may fail in any way
         rebuilt = build(torch.float64)

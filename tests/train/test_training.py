@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import pnpkit
 from pnpkit.core.problem import Problem
+from pnpkit.core.schedule import Schedule
 from pnpkit.plugins.networks import DncnnNetworkConfig
 from pnpkit.solvers.driver import iterate
 from pnpkit.train.optimiser import Optimiser
@@ -159,7 +160,7 @@ def test_unrolling_is_the_accelerated_solver_and_has_its_gradient(solver):
     setup = pnpkit.build(data=picture(8, dtype=torch.float64), operator="mri", prior="tv", solver=solver)
     problem = Problem(setup.problem.fidelity, {"x": (prior := Shrink())})
     late = unroll(problem, setup.solver, iterations=11, late=4)
-    (ahead,) = iterate(problem, setup.solver, tol=0, max_iter=10, acceleration="nesterov")
+    (ahead,) = iterate(problem, setup.solver, schedule=Schedule(tol=0, length=10, acceleration="nesterov"))
     assert len(late) == 4 and distance(late[-1], setup.solver.step(problem, ahead.state)["x"]) < 1e-12
     (gradient,) = torch.autograd.grad(sum(late).sum(), prior.amount)
     values = []

@@ -8,7 +8,7 @@ from ...core.structure import Sparse
 
 
 class HardThreshold(Prior):
-    per_image = True
+    per_image = jumps = True
 
     def __init__(self, k: int) -> None:
         self.k = k

@@ -1,12 +1,12 @@
 """Priors made from another prior. Each derives its bounds from those of the one inside."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from torch import Tensor
 
+from ...core.bounds import Bounds
 from ...core.prior import Prior, Regulariser
 from ...core.structure import Wrapped
 
@@ -15,22 +15,28 @@ class Wrapper(Prior):
     planes = False
 
     def __init__(self, inner: Prior, weight: float = 1.0, residual_factor: float = 1.0) -> None:
+        # Every attribute of the protocol, so that one which is added to it cannot be lost here.
+        for name in Prior.__annotations__:
+            setattr(self, name, getattr(inner, name))
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
-        self.bounds = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor)
-        self.local, self.per_image = inner.local, inner.per_image
-        self.iterations, self.averaged_share = inner.iterations, inner.averaged_share
-        self.gain, self.takes_complex = inner.gain, inner.takes_complex
-
-    @cached_property
-    def warm_up(self) -> Sequence[Prior]:  # type: ignore[override]
-        """The inner prior's, each wrapped as it is."""
-        stages = [copy.copy(self) for _ in self.inner.warm_up]
-        for stage, inner in zip(stages, self.inner.warm_up, strict=True):
-            stage.inner, stage.per_image = inner, inner.per_image
-        return stages
+        self.bounds, self.regulariser = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor), None
 
     def structure(self) -> Wrapped:
         return Wrapped(self.inner, self.weight, self._residual_factor, self.planes)
+
+
+def core_of(prior: Prior) -> Prior:
+    """The prior beneath all wrappers."""
+    return core_of(prior.inner) if isinstance(prior, Wrapper) else prior
+
+
+def with_core(prior: Prior, core: Prior) -> Prior:
+    """The same wrappers around another map, of which they claim nothing."""
+    if not isinstance(prior, Wrapper):
+        return core
+    other = copy.copy(prior)
+    other.inner, other.bounds, other.regulariser = with_core(prior.inner, core), Bounds(), None
+    return other
 
 
 @dataclass(frozen=True)

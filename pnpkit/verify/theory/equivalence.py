@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from ...core.problem import Problem
+from ...core.schedule import Schedule
 from ...core.solver import Solver, State
 from ...core.tensors import dot, noise_like
 from ...solvers.driver import iterate
@@ -90,7 +91,7 @@ def red_points(study: Study) -> list[tuple[Step, float]]:
     found = []
     for image, run in enumerate(study.shared(trajectories)):
         start = run[-1].x if size(run[-1].x) <= 10 * size(run[0].x) else run[0].x
-        solution = iterate(run[0].problem, _Link(study), {"x": start}, max_iter=study.effort(60, least=5))[0]
+        solution = iterate(run[0].problem, _Link(study), {"x": start}, Schedule(length=study.effort(60, least=5)))[0]
         found.append((Step.at(study, image, solution.state["x"]), solution.residual))
     return found
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from ...core.schedule import Schedule
 from ...core.structure import Projection
 from ...core.tensors import noise_like
 from ...solvers.driver import iterate
@@ -83,7 +84,7 @@ def _endings(study: Study) -> list[tuple[Step, Step]]:
     found = []
     for run, anchor in zip(study.shared(trajectories), study.shared(anchors), strict=True):
         last = run[-1]
-        solution = iterate(last.problem, last.solver, {"x": last.x}, max_iter=study.effort(200, least=20))[0]
+        solution = iterate(last.problem, last.solver, {"x": last.x}, Schedule(length=study.effort(200, least=20)))[0]
         found.append((Step.at(study, last.image, solution.state["x"]), anchor))
     return found
 

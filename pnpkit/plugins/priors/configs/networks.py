@@ -35,8 +35,8 @@ class LearnedConfig(PriorConfig):
     sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
 
     @property
-    def default_solver(self) -> str | None:
-        return "pnpkit:pnp_admm" if self.sigma == "auto" and _takes_any_level(self.weights) else None
+    def wants_long_steps(self) -> bool:
+        return self.sigma == "auto" and _takes_any_level(self.weights)
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..learned import load_learned

@@ -12,12 +12,20 @@ if TYPE_CHECKING:
     from ....core.prior import Prior
 
 
-class RelaxedConfig(PriorConfig):
+class WrapperConfig(PriorConfig):
+    prior: PriorRef = Field(description="D.")
+
+    def warm_up(self) -> list[PriorConfig]:
+        stages = self.prior.warm_up()
+        wrapped = {id(stage): self.model_copy(update={"prior": stage}) for stage in stages}
+        return [wrapped[id(stage)] for stage in stages]
+
+
+class RelaxedConfig(WrapperConfig):
     """(1 - weight) I + weight D, which multiplies the residual by weight."""
 
     type: Literal["relaxed"] = "relaxed"
     strength = "weight"
-    prior: PriorRef = Field(description="D.")
     weight: float = Field(0.5, gt=0, le=1, description="The share of D.")
 
     def build(self, ctx: BuildContext) -> Prior:
@@ -26,12 +34,11 @@ class RelaxedConfig(PriorConfig):
         return Relaxed(ctx.prior(self.prior), self.weight)
 
 
-class ScaledConfig(PriorConfig):
+class ScaledConfig(WrapperConfig):
     """D(scale x) / scale: a denoiser for noise sigma then serves noise sigma / scale."""
 
     type: Literal["scaled"] = "scaled"
     strength = "scale"
-    prior: PriorRef = Field(description="D.")
     scale: float = Field(gt=0, description="What the input is multiplied by.")
 
     def build(self, ctx: BuildContext) -> Prior:
@@ -76,7 +83,9 @@ class ScheduledConfig(PriorConfig):
             raise ValueError(f"start is no valid {option} of {self.prior.type}: {error.errors()[0]['msg']}") from None
         return [self.prior.model_copy(update={option: value}) for value in values]
 
-    def build(self, ctx: BuildContext) -> Prior:
-        from ..scheduled import Scheduled
+    def warm_up(self) -> list[PriorConfig]:
+        earlier = self._earlier()
+        return [*(earlier[k * len(earlier) // self.iterations] for k in range(self.iterations)), *self.prior.warm_up()]
 
-        return Scheduled(ctx.prior(self.prior), [ctx.prior(stage) for stage in self._earlier()], self.iterations)
+    def build(self, ctx: BuildContext) -> Prior:
+        return ctx.prior(self.prior)

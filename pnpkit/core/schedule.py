@@ -1,0 +1,31 @@
+"""How a run goes, apart from the map that it iterates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .prior import Prior
+
+MAX_ITER = 500
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """By default there is no warm-up, and the run goes on until it reaches a fixed point."""
+
+    level: float | None = None
+    """The noise level that the final prior is told, where the measurements chose it."""
+    levels: Sequence[float] = ()
+    """The noise level at each iteration of the warm-up."""
+    dither: float = 0.0
+    """The noise that is added to the denoiser's input in the warm-up, as a share of the level."""
+    data_weight: float | None = None
+    """The step times lambda that goes with `level`."""
+    warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)
+    """For each block that has one, its prior at each iteration of the warm-up."""
+    averaged_share: float = 0.0
+    """If above 0, the warm-up is the whole run, whose answer is the mean of this last share of its iterates."""
+    length: int = MAX_ITER
+    is_fixed: bool = False
+    """Whether the run is meant to end after `length` iterations, at a point that need not be a fixed point."""
+    tol: float = 1e-5
+    acceleration: str = "auto"

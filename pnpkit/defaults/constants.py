@@ -1,0 +1,28 @@
+"""The numbers in the default schedule that were fitted to pictures. `python -m fitting` fits them again."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Constants:
+    """`*_noise` is the share of the noise that is assumed where nothing is measured. `*_contrast` is the share of
+    the image's contrast that is assumed on top of it, and `*_start` the share that the level starts from."""
+
+    # For an averaged denoiser.
+    averaged_noise: float = 0.6
+    averaged_contrast: float = 0.05
+    # For any other, where the solver has a step of its own.
+    stepped_noise: float = 0.35
+    stepped_contrast: float = 0.02
+    stepped_start: float = 0.5
+    # Where the schedule chooses the step too.
+    free_noise: float = 0.7
+    free_contrast: float = 0.02
+    free_start: float = 0.7
+    artifacts: float = 0.12
+    """Their size as a share of the contrast, over lost / sqrt(coverage)."""
+    most_artifacts: float = 0.35
+    dither: float = 0.45
+
+
+FITTED = Constants()

@@ -1,0 +1,52 @@
+"""Denoisers of (x, sigma): at one noise level, and as the stages of a schedule."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...core.prior import Prior
+from ...core.schedule import Schedule
+from ...core.tensors import noise_like
+from .wrappers import core_of, with_core
+
+DITHER_SEED = 1 << 20
+"""Apart from the seeds of simulated noise and probes."""
+
+
+class AtLevel(Prior):
+    def __init__(self, denoiser: Callable[[Tensor, float], Tensor], sigma: float, period: int = 1) -> None:
+        """`period` is the least shift that the denoiser commutes with."""
+        self.denoiser, self.sigma, self.period = denoiser, sigma, period
+
+    def denoise(self, x: Tensor) -> Tensor:
+        return self.denoiser(x, self.sigma)
+
+
+class Stage(Prior):
+    """One iteration of a schedule. The denoiser sees the image turned, shifted and dithered in a way of its own.
+
+    It then cannot build on its own artifacts, and its input stays like the noisy images that it was trained on.
+    """
+
+    def __init__(self, final: AtLevel, sigma: float, number: int, dither: float) -> None:
+        self.final, self.sigma, self.number, self.dither = final, sigma, number, dither
+        self.per_image = final.per_image
+
+    def denoise(self, x: Tensor) -> Tensor:
+        if self.dither:
+            x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
+        turns, mirrored = self.number % 4, self.number // 4 % 2
+        turned, period = (x.mT if mirrored else x).rot90(turns, (2, 3)), self.final.period
+        (height, width), (top, left) = turned.shape[2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
+        # The network would round the size up anyway, and a GPU has fewer shapes to record if it comes that way.
+        seen = pad(turned, (left, -(left + width) % period, top, -(top + height) % period), mode="replicate")
+        back = self.final.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (2, 3))
+        return back.mT if mirrored else back
+
+
+def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
+    """`prior` at each level of the warm-up. None if someone else's wrapper hides the denoiser."""
+    if not isinstance(final := core_of(prior), AtLevel):
+        return None
+    return [with_core(prior, Stage(final, level, k, schedule.dither)) for k, level in enumerate(schedule.levels)]
