@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from pnpkit.core.tensors import full_precision
+from pnpkit.accel.precision import full_precision
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pnpkit
-from pnpkit.core.graphs import Replayed
-from pnpkit.core.tensors import flat, full_precision, unflat
+from pnpkit.accel.cuda_graphs import CudaGraphed
+from pnpkit.accel.precision import full_precision
+from pnpkit.core.tensors import flat, unflat
 from pnpkit.solvers.acceleration import accelerator
 from pnpkit.solvers.batch import Batch
 from tests import zoo
@@ -109,7 +110,7 @@ def test_graphs_change_no_bit_while_images_leave_the_batch(monkeypatch, prior):
     images = torch.stack([picture(40, top=top) for top in (0, 100, 300)])
     parts = {"data": images, "operator": "mri", "prior": PRIORS[prior], "solver": {"max_iter": 60, "tol": 1e-3}}
     replayed = pnpkit.solve(**parts, device="cuda")
-    monkeypatch.setattr("pnpkit.core.graphs.MAX_ENTRIES", 0)
+    monkeypatch.setattr("pnpkit.accel.cuda_graphs.MAX_ENTRIES", 0)
     for ours, plain in zip(replayed, pnpkit.solve(**parts, device="cuda"), strict=True):
         assert torch.equal(ours.image, plain.image) and ours.history == plain.history
 
@@ -124,7 +125,7 @@ def test_a_graph_replays_the_changes_to_its_holder_and_keeps_each_result():
         state.a, state.b = state.b, state.a + state.b
         return scale * state.a
 
-    step = Replayed(fibonacci, state)
+    step = CudaGraphed(fibonacci, state)
     results = [step(torch.full((3,), float(scale), device="cuda")) for scale in range(1, 8)]
     assert [float(result[0]) for result in results] == [1, 2, 6, 12, 25, 48, 91] and len(calls) == 3
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from .graphs import Replayed
+from ..accel.cuda_graphs import CudaGraphed
 from .tensors import dot, each, flat, norm, ratio, unflat, unit
 
 Map = Callable[[Tensor], Tensor]
@@ -27,7 +27,7 @@ class _Basis:
 def _recurrence(apply: Map, start: Tensor, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Each Lanczos vector, with the lower half of the tridiagonal matrix so far."""
     basis = _Basis(start)
-    extend, tridiagonal = Replayed(basis.extend, basis), basis.beta.new_zeros(len(start), steps + 1, steps + 1)
+    extend, tridiagonal = CudaGraphed(basis.extend, basis), basis.beta.new_zeros(len(start), steps + 1, steps + 1)
     for k in range(steps):
         q = basis.q.clone()
         tridiagonal[:, k : k + 2, k] = extend(apply(q))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from .conv.chain import ConvChain
+    from ..accel.chain import ConvChain
     from .operator import Operator
     from .prior import Prior
 

@@ -13,13 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..accel.precision import full_precision
 from ..core import formats
 from ..core.blind import BlindOperator
 from ..core.errors import InputError, one_line, times
 from ..core.fidelity import Fidelity
 from ..core.operator import Operator
 from ..core.setup import Setup
-from ..core.tensors import cast, full_precision, noise_like
+from ..core.tensors import cast, noise_like
 from ..io.pictures import to_unit_range
 from ..io.reader import Reader
 from ..registry import Registry

@@ -2,9 +2,10 @@
 
 import torch
 
+from ..accel.precision import full_precision
 from ..core.errors import InputError
 from ..core.setup import Setup
-from ..core.tensors import dot, full_precision, noise_like, norm
+from ..core.tensors import dot, noise_like, norm
 
 TOLERANCE = 1e-4
 

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.spectral_norm import SpectralNorm
 
+from ..accel.modules import speed_up
+from ..accel.tracing import recognise
 from ..core.bounds import Bounds
-from ..core.conv.patch import speed_up
-from ..core.conv.prior import ConvPrior
-from ..core.conv.recognise import recognise
 from ..core.errors import InputError, one_line, times
 from ..core.operator import Operator
 from ..core.prior import Prior
 from ..core.problem import apply_prior
 from ..registry import BuildContext
 from .deepinv.denoisers import Stateless
+from .priors.convolutional import ConvPrior
 from .priors.wrappers import Wrapper
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..core.graphs import Replayed
+from ..accel.cuda_graphs import CudaGraphed
 from ..core.tensors import norm
 from .acceleration import Plain
 
@@ -42,20 +42,20 @@ class Batch:
         self.fallback: Tensor | None = None
         """Where a warm-up that blows up starts again. Without one, that is divergence."""
         self._is_first = True
-        self._replayed: Replayed | None = None
+        self._graphed: CudaGraphed | None = None
 
     def settle(self, method: Plain, tol: float) -> None:
         """From here on the priors are the final ones, and residuals under earlier ones no longer count."""
-        self.method, self.tol, self._replayed = method, tol, None
+        self.method, self.tol, self._graphed = method, tol, None
         self.residual = self.residual.where(self.diverged, math.inf)
         self._is_first, self.fallback = self._is_first or self.fallback is not None, None
 
     def advance(self, point: Tensor, image: Tensor) -> Tensor:
         """Take note of one step, from `point` to `image`, and give the next point."""
-        if self._replayed is None:
+        if self._graphed is None:
             weak = weakref.proxy(self)  # a cycle would keep the whole batch in memory after its run
-            self._replayed = Replayed(functools.partial(Batch._advance, weak), weak, self.method)
-        following = (self._replayed if self.method.steady else self._advance)(point, image)
+            self._graphed = CudaGraphed(functools.partial(Batch._advance, weak), weak, self.method)
+        following = (self._graphed if self.method.steady else self._advance)(point, image)
         if self.count == self.history.shape[1]:
             self.history = self.history.repeat(1, 2)
         self.history[:, self.count] = self.latest
@@ -104,7 +104,7 @@ class Batch:
                 yield End(self.images[row], answer, residuals[row], history[: lived[row]], stopped[row], diverged[row])
 
     def select(self, rows: Tensor) -> None:
-        self.images, self._replayed = [self.images[row] for row in rows.tolist()], None
+        self.images, self._graphed = [self.images[row] for row in rows.tolist()], None
         for attributes in (vars(self), vars(self.method)):
             attributes.update({name: value[rows] for name, value in attributes.items() if isinstance(value, Tensor)})
 

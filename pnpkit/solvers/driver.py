@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ..accel.precision import full_precision
 from ..core.errors import InputError
 from ..core.fidelity import Blocks
 from ..core.krylov import poll_interval
@@ -16,7 +17,7 @@ from ..core.problem import Problem
 from ..core.schedule import Schedule
 from ..core.setup import Setup
 from ..core.solver import Solver, State
-from ..core.tensors import flat, full_precision, unflat
+from ..core.tensors import flat, unflat
 from .acceleration import Plain, WarmUpMomentum, accelerator
 from .batch import BLOW_UP, Batch, End
 

@@ -9,8 +9,8 @@ from typing import get_args
 
 import torch
 
+from ..accel.precision import full_precision
 from ..core.errors import InputError, one_line
-from ..core.tensors import full_precision
 from ..registry import CheckConfig
 from ..registry.components import Verdict
 from .report import CheckResult

@@ -39,7 +39,7 @@ def test_the_priors_denoise_better_than_the_best_tv(name, sigma, margin):
 def test_tiles_give_the_result_of_the_whole_image(name, monkeypatch):
     prior, x = prior_of({"type": name, "sigma": 0.1}), torch.rand(1, 1, 13, 301, dtype=torch.float64)
     whole = prior(x)
-    monkeypatch.setattr("pnpkit.core.conv.chain.TILE", 70)
+    monkeypatch.setattr("pnpkit.accel.tiles.TILE", 70)
     assert distance(prior(x), whole) < 1e-12
 
 

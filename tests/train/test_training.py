@@ -139,7 +139,7 @@ def test_winograd_gives_the_gradients_of_a_plain_convolution(monkeypatch):
         return torch.autograd.grad(network.denoiser()(x.double(), None).square().sum(), list(network.parameters()))
 
     fast = gradients()
-    monkeypatch.setattr("pnpkit.core.conv.winograd.suits", lambda weight: False)
+    monkeypatch.setattr("pnpkit.accel.winograd.suits", lambda weight: False)
     assert all(distance(a, b) < 1e-10 for a, b in zip(fast, gradients(), strict=True))
 
 

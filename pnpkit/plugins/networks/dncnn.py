@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ...core.tensors import full_precision
+from ...accel.precision import full_precision
 from .network import Convolution, Denoiser, Network
 
 TRAINING_GRID, FINAL_GRID = 12, 96

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
-from ...core.conv import winograd
+from ...accel import winograd
 
 Denoiser = Callable[[Tensor, Tensor], Tensor]
 """From (batch, 1, height, width) images and the noise level of each, to images."""

@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ...core.conv.chain import ConvChain
-from ...core.conv.layer import Activation, Layer
-from ...core.conv.prior import ConvPrior
+from ...accel.chain import ConvChain
+from ...accel.layer import Activation, Layer
 from ...core.errors import InputError, times
 from ...core.structure import Convolutional
 from ...core.tensors import norm
 from ...registry import BuildContext
+from .convolutional import ConvPrior
 
 Module = dict[str, Tensor]
 _DEEPINV_ORDER = ["in_conv", "conv_list", "out_conv"]

@@ -6,13 +6,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ...accel.cuda_graphs import CudaGraphed
+from ...accel.precision import full_precision
+from ...accel.tiles import in_tiles
 from ...core.bounds import Bounds
-from ...core.conv.chain import in_tiles
 from ...core.errors import InputError
-from ...core.graphs import Replayed
 from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
-from ...core.tensors import full_precision
 from ...registry import BuildContext
 from ..networks import AveragedConfig, DncnnNetworkConfig
 from ..networks.blur_gauge import BlurGauge
@@ -32,7 +32,7 @@ class Frozen:
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         if (key := (x.device, x.dtype)) not in self._maps:
             with torch.inference_mode(False), full_precision():
-                self._maps[key] = Replayed(copy.deepcopy(self.network).to(*key).denoiser())
+                self._maps[key] = CudaGraphed(copy.deepcopy(self.network).to(*key).denoiser())
 
         def denoise(part: Tensor) -> Tensor:
             return self._maps[key](part, part.new_full((len(part),), sigma))

@@ -17,7 +17,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from ...core.conv.layer import Layer
+from ...accel.layer import Layer
 from ...core.tensors import Shape
 
 MARGIN = 1e-9

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import torch
 
-from ...core.conv.layer import Activation, Layer
+from ...accel.layer import Activation, Layer
 from ...core.prior import Prior
 from ...core.structure import (
     ROUNDING,

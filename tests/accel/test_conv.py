@@ -8,8 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import pnpkit
-from pnpkit.core.conv import chain as chain_module
-from pnpkit.core.conv import winograd
+from pnpkit.accel import tiles, winograd
 from pnpkit.core.structure import Convolutional, structure_of
 from tests.helpers import Residual, chain, distance, picture, prior_of
 
@@ -49,7 +48,7 @@ def test_winograd_is_used_where_it_pays_and_torch_elsewhere(monkeypatch):
 
 def test_tiles_are_exact(monkeypatch):
     module, x = chain(1, 4, 4, 1, kernel=5).double(), torch.rand(1, 1, 50, 37, dtype=torch.float64)
-    monkeypatch.setattr(chain_module, "TILE", 16)
+    monkeypatch.setattr(tiles, "TILE", 16)
     assert distance(prior_of(module)(x), module(x)) < 1e-14
 
 

@@ -16,8 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ..structure import Convolutional
-from ..tensors import noise_like, norm
+from ..core.structure import Convolutional
+from ..core.tensors import noise_like, norm
 from .chain import ConvChain
 from .layer import Activation, Layer
 

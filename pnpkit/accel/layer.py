@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, linear, pad
 
-from ..tensors import Constant
+from ..core.tensors import Constant
 from . import winograd
 
 

@@ -2,20 +2,18 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..graphs import Replayed
+from .cuda_graphs import CudaGraphed
 from .layer import Layer, features
 from .linear_map import LinearMap
+from .tiles import in_tiles
 
-TILE = 512
-"""The longest side evaluated at once on a CPU, which bounds the memory that activations take."""
-CPU_BATCH_PIXELS = 1 << 16
 MAX_KEPT_BYTES = 160 << 20
 
 
@@ -24,7 +22,7 @@ class ConvChain:
         self.layers = tuple(layers)
         self.channels = layers[0].weight.shape[1]
         self.reach = tuple(sum(layer.reach[axis] for layer in layers) for axis in (0, 1))
-        self._forward = Replayed(partial(_run, self.layers, [layer.forward for layer in layers]))
+        self._forward = CudaGraphed(partial(_run, self.layers, [layer.forward for layer in layers]))
 
     def __call__(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() and x.requires_grad:
@@ -40,7 +38,7 @@ class ConvChain:
 
         def product(layers: Sequence[Layer], gates: Sequence[Tensor | None]) -> Callable[[Tensor], Tensor]:
             steps = [partial(layer.linear, gate) for layer, gate in zip(layers, gates, strict=True)]
-            return Replayed(lambda v: _run(layers, steps, v).clone(memory_format=torch.contiguous_format))
+            return CudaGraphed(lambda v: _run(layers, steps, v).clone(memory_format=torch.contiguous_format))
 
         pull = product([layer.transposed for layer in self.layers[::-1]], [*slopes[-2::-1], None])
 
@@ -71,31 +69,6 @@ def _scratch(like: Tensor, size: int) -> Tensor:
         with torch.inference_mode(False):
             _kept.memory = torch.empty(size * like.element_size(), dtype=torch.uint8)
     return _kept.memory[: size * like.element_size()].view(like.dtype)
-
-
-def in_tiles(
-    apply: Callable[[Tensor], Tensor], x: Tensor, channels: int, reach: Sequence[int], period: int = 1
-) -> Tensor:
-    """apply(x), a few images or one tile at a time, for a map that looks `reach` pixels along each axis."""
-    on_cpu = x.device.type == "cpu"
-    tile = TILE if on_cpu else 4 * TILE
-    count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))
-    out = x.new_empty(len(x), channels, *x.shape[2:])
-    for first, (rows, inner_rows, kept_rows), (columns, inner_columns, kept_columns) in itertools.product(
-        range(0, len(x), count), _tiles(x.shape[2], reach[0], tile, period), _tiles(x.shape[3], reach[1], tile, period)
-    ):
-        images = slice(first, first + count)
-        out[images, :, kept_rows, kept_columns] = apply(x[images, :, rows, columns])[:, :, inner_rows, inner_columns]
-    return out
-
-
-def _tiles(size: int, halo: int, longest: int, period: int) -> Iterator[tuple[slice, slice, slice]]:
-    """What to read, which part of the result is exact, and where that part belongs. Reads start on the period."""
-    side = -(-size // -(-size // longest))
-    side, halo = side + -side % period, halo + -halo % period
-    for start in range(0, size, side):
-        stop, first = min(start + side, size), max(0, start - halo)
-        yield slice(first, stop + halo), slice(start - first, stop - first), slice(start, stop)
 
 
 class _Differentiable(torch.autograd.Function):

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from ..prior import Prior
-from ..structure import Convolutional
+from ...core.prior import Prior
+from ...core.structure import Convolutional
 
 
 class ConvPrior(Prior):

@@ -14,11 +14,11 @@ CALLS_BEFORE, MAX_GRAPHS = 2, 16
 """The first calls move constants over and choose kernels, neither of which can be recorded."""
 
 
-class Replayed:
+class CudaGraphed:
     """`function`, launched as one graph once it has been called a few times on inputs of one shape.
 
     It must never wait for the device, and may depend on no Python value that changes. It may read and replace
-    the tensor attributes of `holders`; after anything else replaces one of those, make a new `Replayed`.
+    the tensor attributes of `holders`; after anything else replaces one of those, make a new `CudaGraphed`.
     """
 
     def __init__(self, function: Callable[..., Tensor], *holders: object) -> None:
@@ -44,7 +44,7 @@ class Replayed:
 
     def __getstate__(self) -> dict[str, object]:
         """A graph cannot be copied, so a copy records its own."""
-        return vars(Replayed(self.function, *self.holders))
+        return vars(CudaGraphed(self.function, *self.holders))
 
 
 class _Shared(threading.local):

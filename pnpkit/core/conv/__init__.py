@@ -1,1 +1,0 @@
-"""Chains of convolutions: their description, their fast evaluation, and their recognition in modules."""
