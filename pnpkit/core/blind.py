@@ -22,10 +22,14 @@ class BlindOperator(Operator):
     As an `Operator` it is the map of the image alone, with the further blocks at `held`.
     """
 
+    is_blind = True
+
     def __init__(self, shape: tuple[int, ...], guess: Blocks, truth: Blocks | None = None) -> None:
-        """`guess` starts the further blocks, each (1, channel, height, width). `truth` simulates measurements."""
-        self.shape, self.guess, self.truth = shape, guess, truth
-        self.held = truth or guess
+        """`guess` starts the further blocks, each (1, channel, *sides).
+
+        `truth` is handed over to the experiment, which simulates with it. The problem gets a copy without it.
+        """
+        self.shape, self.guess, self.held, self.truth = shape, guess, guess, truth
 
     @abstractmethod
     def forward(self, blocks: Blocks) -> Tensor:
@@ -51,15 +55,11 @@ class BlindOperator(Operator):
         # Lanczos comes from below.
         return 1.01 * float(lanczos(gram, noise_like(blocks[block], 0) + 1, steps=30, tol=1e-3, vector=False)[0])
 
-    def normalised(self, blocks: Blocks) -> Blocks:
-        """The blocks with the same measurements that a convention singles out."""
-        return blocks
-
     def at(self, blocks: Blocks) -> Self:
         """This model with the further blocks held at these values, and with no truth in it."""
         other = copy.copy(self)
         other.held, other.truth = {name: block for name, block in blocks.items() if name != "x"}, None
-        other.shape = tuple(blocks["x"].shape[1:])
+        other.shape = tuple(blocks["x"].shape[1:]) if "x" in blocks else self.shape
         return other
 
     def A(self, x: Tensor) -> Tensor:
@@ -86,12 +86,15 @@ class BlindLeastSquares(Fidelity):
     """g = |y - forward(blocks)|^2 / 2, for one image."""
 
     operator: BlindOperator
-    gaussian = True
+    gaussian = is_like_squares = True
 
     def __init__(self, operator: BlindOperator, y: Tensor, start: Blocks) -> None:
         self._start = {name: _like(start[name], y) for name in sorted(start, key=lambda name: name != "x")}
         super().__init__(operator.at(self._start), y)
         self._smoothness = {name: self.smoothness_at(self._start, name) for name in start}
+
+    def expected(self, blocks: Blocks) -> Tensor:
+        return self.operator.forward(blocks)
 
     def value(self, blocks: Blocks) -> Tensor:
         return norm(self.operator.forward(blocks) - self.y) ** 2 / 2

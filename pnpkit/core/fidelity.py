@@ -25,8 +25,20 @@ class Fidelity(ABC):
     gaussian: bool = False
     """Whether g is a sum of squares that is quadratic in "x", as it is for blind problems too."""
 
+    is_like_squares: bool = False
+    """Whether g is near a sum of squares around its minimum, so that linear estimates and long steps serve."""
+
     def __init__(self, operator: Operator, y: Tensor) -> None:
         self.operator, self.y = operator, y
+
+    @property
+    def signal(self) -> Tensor:
+        """The part of y that Ax is to explain."""
+        return self.y
+
+    def expected(self, blocks: Blocks) -> Tensor:
+        """The signal that these blocks would give."""
+        return self.operator.A(blocks["x"])
 
     @abstractmethod
     def value(self, blocks: Blocks) -> Tensor:
@@ -52,6 +64,14 @@ class Fidelity(ABC):
         """A typical curvature, which sets the step of solvers that need no bound on it."""
         return self.smoothness(block)
 
+    def mean_curvature(self) -> float:
+        """That curvature in "x", for these very measurements."""
+        return self.curvature("x")
+
+    def finished(self, x: Tensor) -> Tensor:
+        """The answer of a run that seeks no fixed point, made to obey what the noise model knows for certain."""
+        return x
+
     def prox(self, z: Tensor, gamma: float) -> Tensor:
         """argmin of |x - z|^2 / 2 + gamma g(x), for a convex g. Nesterov 2004, scheme 2.2.11."""
         root = math.sqrt(1 + gamma * self.smoothness("x"))
@@ -63,7 +83,7 @@ class Fidelity(ABC):
         return x
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
-        """The prox, or a cheaper step towards it that is exact when `guess` is."""
+        """The prox, or a cheaper step towards it from `guess`."""
         return self.prox(z, gamma)
 
     def with_data(self, y: Tensor) -> Self:

@@ -1,8 +1,9 @@
-"""The measurement model. Tensors are (batch, channel, height, width), and no call changes its object or its input."""
+"""The measurement model. Images are (batch, channel, *sides), and no call changes its object or its input."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 
 from torch import Tensor
 
@@ -17,8 +18,10 @@ class Operator(ABC):
     complex_images: bool = False
     exact_spectrum: bool = False
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
-    beyond_border: tuple[int, int] = (0, 0)
-    """The rows and columns that the block "x" has beyond the image, where the measurements see past its border."""
+    beyond_border: tuple[int, ...] = ()
+    """How much longer the last sides of the block "x" are than the image's, where measurements see past its border."""
+    is_blind: bool = False
+    """Whether it has unknowns of its own."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...
@@ -44,9 +47,54 @@ class Operator(ABC):
 
     def image(self, x: Tensor) -> Tensor:
         """The part of the block "x" that is the result, as a view."""
-        rows, columns = self.beyond_border
-        top, left = (margin // 2 for margin in self.beyond_border)
-        return x[..., top : x.shape[-2] - rows + top, left : x.shape[-1] - columns + left]
+        for axis, margin in enumerate(self.beyond_border, start=x.ndim - len(self.beyond_border)):
+            x = x.narrow(axis, margin // 2, x.shape[axis] - margin)
+        return x
+
+    def normalised(self, blocks: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """The blocks with the same measurements that a convention singles out."""
+        return blocks
 
     def structure(self) -> Spectrum | None:
         return None
+
+
+class OperatorWrapper(Operator):
+    """Another operator, applied through `through`. All that the protocol has is passed on."""
+
+    def __init__(self, inner: Operator) -> None:
+        for name in Operator.__annotations__:
+            setattr(self, name, getattr(inner, name))
+        self.inner = inner
+
+    @abstractmethod
+    def into(self, value: Tensor) -> Tensor:
+        """Images or measurements, as the inner operator takes them."""
+
+    @abstractmethod
+    def back(self, value: Tensor) -> Tensor: ...
+
+    def through(self, function: Callable[[Tensor], Tensor], value: Tensor) -> Tensor:
+        return self.back(function(self.into(value)))
+
+    def A(self, x: Tensor) -> Tensor:
+        return self.through(self.inner.A, x)
+
+    def A_adjoint(self, y: Tensor) -> Tensor:
+        return self.through(self.inner.A_adjoint, y)
+
+    def gram(self, x: Tensor) -> Tensor:
+        return self.through(self.inner.gram, x)
+
+    def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
+        x = self.inner.prox(self.into(z), self.into(y), gamma)
+        return None if x is None else self.back(x)
+
+    def measured(self, y: Tensor) -> Tensor:
+        return self.through(self.inner.measured, y)
+
+    def prepare(self, y: Tensor) -> Tensor:
+        return self.through(self.inner.prepare, y)
+
+    def image(self, x: Tensor) -> Tensor:
+        return self.inner.image(x)

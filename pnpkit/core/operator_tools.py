@@ -9,7 +9,7 @@ from .errors import InputError
 from .krylov import conjugate_gradients, lanczos
 from .operator import Operator
 from .structure import spectrum_of
-from .tensors import noise_like, norm, ratio
+from .tensors import dot, noise_like, norm, ratio
 
 
 def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
@@ -29,6 +29,13 @@ def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
             "or its adjoint is wrong"
         )
     return value
+
+
+def adjoint_gap(operator: Operator, x: Tensor, y: Tensor) -> tuple[float, Tensor, Tensor]:
+    """|<Ax, y> - <x, A'y>| for one image, with Ax and A'y."""
+    forward, backward = operator.A(x.clone()), operator.A_adjoint(y.clone())
+    backward = backward if x.is_complex() else backward.real
+    return abs(float(dot(forward, y) - dot(x, backward))), forward, backward
 
 
 def prox_defect(operator: Operator, z: Tensor, y: Tensor, gamma: float, lam: float) -> float | None:

@@ -21,3 +21,5 @@ class Setup:
     operator_truth: Blocks | None = None
     """The further blocks that a blind problem was simulated with."""
     schedule: Schedule = field(default_factory=Schedule)
+    spikes: Tensor | None = None
+    """Isolated bright pixels that were taken out of the problem, and that go back into its answer."""

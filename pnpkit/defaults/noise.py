@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..core.krylov import spectral_measures
 from ..core.operator import Operator
+from ..core.space import ImageSpace
 from ..core.tensors import Entries, noise_like
 
 STEPS, SETTLED = range(10, 61, 5), 0.02
@@ -18,12 +19,13 @@ SHARES = (0.15, 0.4)
 
 def shaped(image: Tensor, power: float, knee: float) -> Tensor:
     """Filtered by a power of the spectrum of pictures, which is near 1 / f^2 above the knee."""
-    down, across = (torch.fft.fftfreq(side, device=image.device) for side in image.shape[-2:])
-    filtered = torch.fft.ifft2(torch.fft.fft2(image) * (1 + (down[:, None] ** 2 + across**2) / knee**2) ** -power)
+    space = ImageSpace.of(image)
+    weights = (1 + space.squared_frequencies() / knee**2) ** -power
+    filtered = torch.fft.ifftn(torch.fft.fftn(image, dim=space.dims) * weights, dim=space.dims)
     return filtered if image.is_complex() else filtered.real
 
 
-def estimate_noise(operator: Operator, y: Tensor) -> float:
+def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False) -> float:
     """The standard deviation on each real number of one image's `y`.
 
     With C the spectrum of pictures, along an eigenvector of A C A' with a small eigenvalue t the measurements
@@ -32,7 +34,8 @@ def estimate_noise(operator: Operator, y: Tensor) -> float:
     peak = float(y.abs().max())
     if peak == 0:
         return 0.0
-    measured = Entries(y != 0)  # exact zeros only pad the measurements to a grid
+    # Unless they are counts, exact zeros only pad the measurements to a grid.
+    measured = Entries((operator.measured(torch.ones_like(y)) if zeros_count else y) != 0)
 
     def covariance(v: Tensor) -> Tensor:
         return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, KNEE)))

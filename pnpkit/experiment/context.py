@@ -15,6 +15,7 @@ from ..core.limits import require_memory
 from ..core.operator import Operator
 from ..core.prior import Prior
 from ..core.schedule import Schedule
+from ..core.space import ImageSpace
 from ..core.tensors import Shape
 from ..defaults.conditions import Conditions
 from ..defaults.schedule import plan
@@ -39,10 +40,15 @@ class Context:
     complex_images: bool = False
     measurements: Tensor | None = None
     slice: int = 0
+    count: float = 1.0
     measure: Callable[[], Conditions] | None = None
     plan: Callable[[bool], Schedule] | None = None
     inferred: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def space(self) -> ImageSpace:
+        return ImageSpace(self.shape, self.dtype, self.device, self.complex_images)
 
     def infer(self, sentence: str) -> None:
         self.inferred.append(sentence)
@@ -83,7 +89,16 @@ class Context:
             prior = as_prior(config.build(real), real)
         return ComplexPrior(prior) if self.complex_images and not prior.takes_complex else prior
 
-    def operator(self, config: OperatorConfig) -> Operator:
+    def operator(
+        self, config: OperatorConfig, space: ImageSpace | None = None, sees_measurements: bool = False
+    ) -> Operator:
+        space = space or self.space
+        measurements = self.measurements if sees_measurements else None
+        return replace(self, shape=space.shape, complex_images=space.is_complex, measurements=measurements)._built(
+            config
+        )
+
+    def _built(self, config: OperatorConfig) -> Operator:
         with torch.random.fork_rng(devices=[]), _BoundedAllocations():
             torch.default_generator.manual_seed(self.seed)
             operator = as_operator(config.build(self), self)

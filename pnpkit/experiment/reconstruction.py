@@ -1,9 +1,10 @@
 """Solving an experiment, input by input."""
 
 import math
+import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import get_args
@@ -15,9 +16,12 @@ from ..core.fidelity import Blocks
 from ..core.setup import Setup
 from ..solvers.driver import Solution, Stop, run
 from . import metrics
-from .experiment import Experiment, Group, Slice
+from .experiment import Experiment
+from .groups import Group, Slice
 from .inputs import Input
+from .misfit import misfit
 from .sanity import require_true_adjoint
+from .units import Units
 
 Progress = Callable[[str, float], None]
 """Told what is being worked on, and the share of all the work that is done."""
@@ -91,6 +95,9 @@ class _SolvedSlice:
     further: list[str]
     true_blocks: Blocks
     seconds: float
+    misfit: float | None
+    warnings: list[str]
+    inferred: list[str]
 
 
 def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Iterator[Reconstruction]:
@@ -116,36 +123,65 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
                 experiment.release(part)
                 solved.setdefault(name, []).append(result)
                 if len(solved[name]) == expected[name]:
-                    yield _assemble(part.input, solved.pop(name), experiment.scale(part.input))
+                    yield _assemble(part.input, solved.pop(name), experiment.units(part.input))
             done += len(batch)
 
 
 def _solve(
     experiment: Experiment, group: Group, batch: list[Slice], setup: Setup, progress: Callable[[float, int], None]
 ) -> list[_SolvedSlice]:
-    began, group.unbilled = time.perf_counter() - group.unbilled, 0.0
+    began = time.perf_counter() - group.building.take()
     if batch[0] is group.slices[0]:
         with experiment.spec.blame("operator"):
             require_true_adjoint(setup)
     solutions = run(setup, progress)
     seconds = time.perf_counter() - began
-    image = setup.problem.operator.image
-    steps = sum(len(solution.history) for solution in solutions)
-    return [
-        _SolvedSlice(
-            part.index,
-            start,
-            solution,
-            image(solution.state["x"])[0],
-            [name for name in setup.start if name != "x"],
-            setup.operator_truth or {},
-            seconds * len(solution.history) / steps,
+    seconds /= sum(len(solution.history) for solution in solutions)
+    image, solved = setup.problem.operator.image, []
+    for row, (part, solution) in enumerate(zip(batch, solutions, strict=True)):
+        fidelity, survey = setup.problem.select(slice(row, row + 1)).fidelity, experiment.survey(part)
+        blocks, fit, warning = {name: solution.state[name] for name in setup.start}, None, None
+        if solution.stop != "diverged":
+            if setup.problem.rough_prox or setup.schedule.is_fixed:
+                blocks["x"] = fidelity.finished(blocks["x"])
+            fit, warning = misfit(fidelity, blocks, survey)
+        start, x = (x + (0 if setup.spikes is None else setup.spikes) for x in (setup.start["x"][[row]], blocks["x"]))
+        solved.append(
+            _SolvedSlice(
+                part.index,
+                image(start)[0],
+                solution,
+                image(x)[0],
+                [name for name in setup.start if name != "x"],
+                setup.operator_truth or {},
+                seconds * len(solution.history),
+                fit,
+                [*group.context.warnings, *survey.warnings, *filter(None, [warning])],
+                [*group.context.inferred, *survey.inferred],
+            )
         )
-        for part, start, solution in zip(batch, image(setup.start["x"]), solutions, strict=True)
-    ]
+    return solved
 
 
-def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconstruction:
+def _gathered(of_input: Sequence[str], of_slices: list[list[str]]) -> list[str]:
+    """Each sentence once. Of those that differ between slices only in their numbers, the first stands for all."""
+    kinds: dict[str, list[tuple[int, str]]] = {}
+    for index, sentences in enumerate(of_slices):
+        for sentence in dict.fromkeys(sentences):
+            kinds.setdefault(re.sub(r"\d[\d.e+-]*", "", sentence), []).append((index, sentence))
+    gathered = list(of_input)
+    for found in kinds.values():
+        texts, others = dict.fromkeys(text for _, text in found), len({index for index, _ in found}) - 1
+        if len(of_slices) == 1 or len(found) == len(of_slices) * len(texts):
+            gathered += texts
+        else:
+            gathered.append(f"Slice {found[0][0]}{f', and {others} more like it' * bool(others)}: {found[0][1]}")
+    return gathered
+
+
+def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconstruction:
+    scale = units.scale
+
     def stacked(images: list[Tensor]) -> Tensor:
         return images[0] if len(images) == 1 else torch.stack(images, dim=1)
 
@@ -166,7 +202,10 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], scale: float) -> Reconst
         residual=worst.residual,
         seconds=sum(part.seconds for part in slices),
         scale=scale,
-        white=entry.white,
+        white=units.white,
+        misfit=None if worst.stop == "diverged" else max(part.misfit or 0.0 for part in slices),
+        warnings=_gathered(entry.warnings, [part.warnings for part in slices]),
+        inferred=_gathered([*entry.inferred, *units.inferred], [part.inferred for part in slices]),
         measured=None if entry.measured is None or entry.measured.is_complex() else entry.measured,
         history=worst.history,
         blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},

@@ -4,8 +4,9 @@ import torch
 
 from ..accel.precision import full_precision
 from ..core.errors import InputError
+from ..core.operator_tools import adjoint_gap
 from ..core.setup import Setup
-from ..core.tensors import dot, noise_like, norm
+from ..core.tensors import noise_like, norm
 
 TOLERANCE = 1e-4
 
@@ -17,8 +18,8 @@ def require_true_adjoint(setup: Setup) -> None:
     operator, errors = setup.problem.operator, []
     for seed in range(3):
         x, y = noise_like(setup.start["x"][:1], seed), noise_like(setup.problem.y[:1], seed + 3)
-        forward = operator.A(x.clone())
-        errors.append(float((dot(forward, y) - dot(x, operator.A_adjoint(y.clone()))).abs() / norm(forward)))
+        gap, forward, _ = adjoint_gap(operator, x, y)
+        errors.append(float(gap / norm(forward)))
     if not all(error <= TOLERANCE for error in errors):
         raise InputError(
             f"A_adjoint is not the adjoint of A (off by about {max(errors):.0e}), so the picture would be wrong. "

@@ -11,7 +11,8 @@ from ..verify.guarantees import NOT_SHOWN, convergence, guarantees, none_apply
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
 from ..verify.study import Study
-from .experiment import Experiment, Group
+from .experiment import Experiment
+from .groups import Group
 
 MAX_SIZES, MAX_IMAGES = 8, 4
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
-from ..core.operator import Operator
+from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
 from ..core.problem import apply_prior
 from ..core.structure import Spectrum, spectrum_of
@@ -34,25 +34,16 @@ class ComplexPrior(Wrapper):
         return _joined(apply_prior(self.inner, _parts(x)))
 
 
-class ComplexOperator(Operator):
-    complex_images = True
-
+class ComplexOperator(OperatorWrapper):
     def __init__(self, real: Operator) -> None:
-        self.real, self.sqnorm, self.exact_spectrum = real, real.sqnorm, real.exact_spectrum
-        self.beyond_border = real.beyond_border
+        super().__init__(real)
+        self.complex_images = True
 
-    def A(self, x: Tensor) -> Tensor:
-        return _joined(self.real.A(_parts(x)))
+    def into(self, value: Tensor) -> Tensor:
+        return _parts(value)
 
-    def A_adjoint(self, y: Tensor) -> Tensor:
-        return _joined(self.real.A_adjoint(_parts(y)))
-
-    def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
-        parts = self.real.prox(_parts(z), _parts(y), gamma)
-        return None if parts is None else _joined(parts)
-
-    def measured(self, y: Tensor) -> Tensor:
-        return _joined(self.real.measured(_parts(y)))
+    def back(self, value: Tensor) -> Tensor:
+        return _joined(value)
 
     def structure(self) -> Spectrum | None:
-        return spectrum_of(self.real)
+        return spectrum_of(self.inner)

@@ -22,7 +22,7 @@ class LiveOperator(_Live, OperatorConfig):
 
     @property
     def is_blind(self) -> bool:
-        return hasattr(self.object, "guess")
+        return getattr(self.object, "is_blind", False)
 
     def build(self, ctx: BuildContext) -> Any:
         return self.object
@@ -30,6 +30,7 @@ class LiveOperator(_Live, OperatorConfig):
 
 class LivePrior(_Live, PriorConfig):
     type: Literal["python"] = "python"
+    strength = "sigma"
     sigma: float | None = Field(None, ge=0)
     output: Literal["image", "noise"] = "image"
 

@@ -15,15 +15,18 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-    from ..core.fidelity import Fidelity
+    from ..core.fidelity import Blocks, Fidelity
     from ..core.operator import Operator
     from ..core.prior import Prior
     from ..core.schedule import Schedule
     from ..core.solver import Solver
+    from ..core.space import ImageSpace
     from ..defaults.conditions import Conditions
 
 T = TypeVar("T")
 Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
+TYPICAL_AMPLITUDE = 0.03
+"""Of the noise that a prior removes from images in [0, 1]."""
 Acceleration = Literal["auto", "none", "nesterov", "anderson"]
 
 
@@ -40,6 +43,14 @@ class BuildContext(Protocol):
 
     @property
     def device(self) -> torch.device: ...
+
+    @property
+    def space(self) -> ImageSpace:
+        """The shape, precision, device and kind of number of one image, together."""
+
+    @property
+    def count(self) -> float:
+        """For a fidelity that is `per_input`: what one count of the measurements is in the problem's units."""
 
     @property
     def seed(self) -> int: ...
@@ -66,6 +77,11 @@ class BuildContext(Protocol):
 
     def prior(self, config: PriorConfig) -> Prior:
         """Build a nested prior."""
+
+    def operator(
+        self, config: OperatorConfig, space: ImageSpace | None = None, sees_measurements: bool = False
+    ) -> Operator:
+        """Build a nested operator, for this image or for another space."""
 
     def conditions(self) -> Conditions:
         """The noise, contrast and coverage of the image in hand. A prior that asks is built for each image."""
@@ -105,6 +121,8 @@ class OperatorConfig(ComponentConfig):
     kind = "operator"
     slice_dims: ClassVar[int | None] = None
     """Set by an operator that calibrates itself on each slice of measurements: the dimensions of one."""
+    resamples: ClassVar[bool] = False
+    """Whether a mask that it draws for real measurements only ever picks among their own samples."""
     default_priors: ClassVar[Mapping[str, str]] = {}
     """For a blind model: its further blocks, and the prior of each."""
 
@@ -120,6 +138,14 @@ class OperatorConfig(ComponentConfig):
         """The shape of the image behind measurements of this shape; None if `data.shape` must say."""
         return None
 
+    def unstated(self) -> str | None:
+        """What real measurements need that this config would have to make up, and the remedy."""
+        return None
+
+    def true_blocks(self, ctx: BuildContext) -> Blocks | None:
+        """For a blind model: the further blocks that measurements are simulated with."""
+        return None
+
 
 class PriorConfig(ComponentConfig):
     kind = "prior"
@@ -133,6 +159,12 @@ class PriorConfig(ComponentConfig):
         """Whether its noise level is open and it promises no convergence, so that a schedule is the whole run."""
         return False
 
+    @property
+    def amplitude(self) -> float | None:
+        """Its strength, where that is a number in the image's units."""
+        value = getattr(self, self.strength or "", None)
+        return value if isinstance(value, float) and value > 0 else None
+
     def warm_up(self) -> list[PriorConfig]:
         """The priors that the spec puts before this one, one for each iteration."""
         return []
@@ -145,6 +177,16 @@ class PriorConfig(ComponentConfig):
 class FidelityConfig(ComponentConfig):
     kind = "fidelity"
     default_solver: ClassVar[str] = "pnpkit:pnp_pgm"
+
+    @property
+    def per_input(self) -> bool:
+        """Whether it has an option in the measurements' own units, and so is built for each input."""
+        return False
+
+    @property
+    def simulated_count(self) -> float | None:
+        """The value of one photon in what `simulate` gives."""
+        return None
 
     @abstractmethod
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity: ...

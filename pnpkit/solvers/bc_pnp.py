@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from torch import Tensor
 
-from ..core.blind import BlindOperator, BlockSolver
+from ..core.blind import BlockSolver
 from ..core.errors import InputError, suggest
 from ..core.fidelity import Blocks
 from ..core.problem import Problem
@@ -51,8 +51,7 @@ class BcPnp(BlockSolver):
     def step(self, problem: Problem, state: State) -> State:
         for block in self._order([name for name in state if name not in self.hold]):
             state = {**state, block: self.update(problem, state, block, self.block_step(problem, state, block))}
-        operator = problem.operator
-        return operator.normalised(state) if isinstance(operator, BlindOperator) and not self.hold else state
+        return state if self.hold else problem.operator.normalised(state)
 
     def _order(self, names: list[str]) -> Iterator[str]:
         """Random blocks are drawn until each has moved, so that a sweep's residual is that of them all."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..experiment.context import choose_device
-from ..experiment.experiment import versions
+from ..experiment.provenance import versions
 from ..io.output import OutputFolder
 from . import cluster
 from .cell import Job, Result, run_job

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.checkpoint import checkpoint
 
-from ..core.blind import BlindOperator
 from ..core.errors import InputError
 from ..core.prior import Prior
 from ..core.problem import Problem
@@ -104,7 +103,7 @@ class Unrolling:
     def __init__(self, config: UnrollTask, context: Context) -> None:
         self.config, self.sigma, self.validation_side = config, config.sigma, context.shape[-1]
         self.operator = context.operator(config.operator)
-        if isinstance(self.operator, BlindOperator):
+        if self.operator.is_blind:
             raise InputError("unrolling needs a known operator; use blur or parallel_mri")
         self.dtype = context.dtype.to_complex() if self.operator.complex_images else context.dtype
         blank = torch.zeros(1, *context.shape, dtype=self.dtype, device=context.device)

@@ -185,7 +185,7 @@ def test_nan_and_pickles_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("operator", "shape"),
     [
-        ({"type": "blur", "padding": "reflect"}, None),
+        ({"type": "blur", "sigma": 1.6, "padding": "reflect"}, None),
         ("downsample", None),
         ({"type": "block_cs", "block": 4, "ratio": 0.5}, [16, 16]),
     ],
@@ -195,7 +195,7 @@ def test_saved_measurements_give_the_simulated_result_in_any_units(tmp_path, ope
         np.save(tmp_path / "y.npy", factor * y)
         return pnpkit.solve(data={"measurements": tmp_path / "y.npy", "shape": shape, **data}, **parts)[0]
 
-    parts = {"operator": operator, "prior": "tv"}
+    parts = {"operator": operator, "prior": "tv", "seed": 0}
     y = pnpkit.build(data=picture(), **parts).problem.y[0].squeeze().numpy()
     assert distance(solve(1, scale=1).image, pnpkit.solve(data=picture(), **parts)[0].image) < 1e-6
     assert distance(solve(1e4).image, 1e4 * solve(1).image) < 1e-3 and solve(1).psnr is None
@@ -222,7 +222,8 @@ def test_twelve_bits_in_a_16_bit_file_fare_as_8_bits_do(tmp_path):
 def test_photon_counts_give_one_picture_from_a_tiff_and_from_an_array(tmp_path, depth):
     counts = np.random.default_rng(0).poisson(GREY / 8).astype(depth)
     Image.fromarray(counts).save(tmp_path / "counts.tif")
-    parts = {"operator": "blur", "fidelity": "poisson", "prior": "wavelet", "solver": {"max_iter": 3}}
+    parts = {"operator": {"type": "blur", "sigma": 1.6}, "fidelity": "poisson", "prior": "wavelet"}
+    parts["solver"] = {"max_iter": 3}
     from_file, from_array = (
         pnpkit.solve(data={"measurements": y}, **parts)[0] for y in (tmp_path / "counts.tif", counts)
     )

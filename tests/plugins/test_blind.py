@@ -9,11 +9,10 @@ from torch.nn.functional import conv2d
 import pnpkit
 from pnpkit.core.blind import BlindOperator
 from pnpkit.core.tensors import noise_like
-from pnpkit.defaults.conditions import measure
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from pnpkit.plugins.priors.operator_priors import onto_simplex
 from pnpkit.solvers.bc_pnp import BcPnp
-from tests.helpers import dense, distance, picture, problem_of
+from tests.helpers import dense, distance, picture
 
 BEND = torch.zeros(11, 11)
 BEND[2:9, 3], BEND[8, 3:9] = 1, 1
@@ -196,5 +195,8 @@ def test_bad_input_is_explained(parts, message):
 
 def test_what_estimated_maps_cannot_explain_counts_as_noise():
     operator = {"type": "blind_mri", "pattern": "cartesian", "ratio": 0.25}
-    blind, known = (problem_of(picture(64), operator | {"type": name}) for name in ("blind_mri", "parallel_mri"))
-    assert measure(blind.fidelity, 1e-4, 1.0).noise > 10 * measure(known.fidelity, 1e-4, 1.0).noise
+    blind, known = (
+        pnpkit.build(data={"images": picture(64), "noise": 1e-4}, operator=operator | {"type": name}, solver="bc_pnp")
+        for name in ("blind_mri", "parallel_mri")
+    )
+    assert blind.schedule.level > 1.5 * known.schedule.level

@@ -40,8 +40,8 @@ def test_the_defaults_reconstruct_and_least_squares_checks_do_not_apply():
     assert not any(guarantee.applies for guarantee in report.guarantees)
 
 
-def test_negative_counts_are_refused():
+def test_what_cannot_be_counts_is_refused():
     with pytest.raises(pnpkit.InputError, match="Ax >= 0"):
         problem_of(picture(), "mri", fidelity=POISSON)
-    with pytest.raises(pnpkit.InputError, match="cannot be negative"):
-        problem_of({"images": picture(), "noise": 1}, fidelity=POISSON)
+    with pytest.raises(pnpkit.InputError, match="negative on average"):
+        problem_of({"measurements": picture() - 5}, EVERY_PIXEL, fidelity=POISSON)

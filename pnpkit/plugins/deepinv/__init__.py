@@ -65,6 +65,14 @@ class DeepinvOperatorConfig(Call, OperatorConfig):
     type: Literal["deepinv"] = "deepinv"
     adjoint: Literal["own", "autograd"] = Field("own", description="autograd derives the adjoint from A.")
 
+    def unstated(self) -> str | None:
+        if self.name.startswith("Tomography") and self.args.get("normalize") is None:
+            return (
+                f"an operator in their own units, and {self.name} scales itself to a norm of 1 unless told; add "
+                "normalize to args: false for line integrals over pixels, true for data that deepinv simulated so"
+            )
+        return None
+
     def build(self, ctx: BuildContext) -> Operator:
         from .construction import construct
         from .physics import PhysicsOperator

@@ -32,17 +32,26 @@ class PoissonConfig(FidelityConfig):
     type: Literal["poisson"] = "poisson"
     photons: float = Field(100, gt=0, description="For simulation: the mean count where Ax is 1.")
     floor: float = Field(0.01, gt=0, le=1, description="The image value below which the term is smoothed.")
+    background: float = Field(0, ge=0, description="The mean count of each measurement where the image is black.")
     default_solver = "pnpkit:pnp_admm"
+
+    @property
+    def per_input(self) -> bool:
+        return self.background > 0
+
+    @property
+    def simulated_count(self) -> float:
+        return 1 / self.photons
 
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity:
         from .poisson import Poisson
 
-        return Poisson(operator, y, self.floor)
+        return Poisson(operator, y, self.floor, self.background * ctx.count)
 
     def simulate(self, clean: Tensor, seed: int) -> Tensor:
         from .poisson import photon_counts
 
-        return photon_counts(clean, self.photons, seed)
+        return photon_counts(clean, self.photons, self.background, seed)
 
 
 @hookimpl

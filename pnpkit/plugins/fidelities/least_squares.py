@@ -13,7 +13,7 @@ from ...core.tensors import noise_like, norm
 
 
 class LeastSquares(Fidelity):
-    least_squares = gaussian = True
+    least_squares = gaussian = is_like_squares = True
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         super().__init__(operator, y)

@@ -9,8 +9,10 @@ from pydantic import Field, model_validator
 from ...core import formats
 from ...core.errors import InputError
 from ...registry import ArrayRef, BuildContext, OperatorConfig, hookimpl
+from .composed import ChainConfig, StackConfig
 
 if TYPE_CHECKING:
+    from ...core.fidelity import Blocks
     from ...core.operator import Operator
 
 Padding = Literal["reflect", "circular", "replicate", "constant", "valid"]
@@ -49,13 +51,14 @@ class BlockCsConfig(OperatorConfig):
         self.at_most_one_of("matrix", "ratio")
         return self
 
+    def unstated(self) -> str | None:
+        return None if self.matrix or self.ratio else "the matrix that they were taken with; add matrix"
+
     def build(self, ctx: BuildContext) -> Operator:
         from .dense import BlockMatrix, orthonormal_rows
 
         if self.matrix is not None:
             return BlockMatrix(ctx.array(self.matrix), ctx.shape, self.block)
-        if ctx.measurements is not None and self.ratio is None:
-            raise InputError("real measurements need the matrix that they were taken with; add matrix")
         columns = (self.block or 33) ** 2
         rows = max(1, round((self.ratio or DEFAULT_RATIO) * columns))
         return BlockMatrix(orthonormal_rows(rows, columns, ctx.generator()), ctx.shape, self.block)
@@ -69,6 +72,7 @@ class KSpaceConfig(OperatorConfig):
     pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
     dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
     trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
+    resamples = True
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -122,6 +126,12 @@ class BlindMriConfig(CoilsConfig):
 
         return blind_mri(self, ctx)
 
+    def true_blocks(self, ctx: BuildContext) -> Blocks | None:
+        from .parallel import known_maps
+
+        maps = known_maps(self, ctx)
+        return None if maps is None else {"coils": maps[None]}
+
 
 class BlindBlurConfig(SameSizeConfig):
     """Blur whose kernel, the block `kernel`, is estimated with the image."""
@@ -143,7 +153,6 @@ class BlindBlurConfig(SameSizeConfig):
         return self
 
     def build(self, ctx: BuildContext) -> Operator:
-        from . import kernels
         from .blind_blur import BlindConvolution
         from .kernel_search import kernel_estimator
 
@@ -155,9 +164,13 @@ class BlindBlurConfig(SameSizeConfig):
             raise InputError("blind_blur takes real images only; give real data")
         if is_real and (self.kernel or self.sigma):
             raise InputError("the true kernel is for simulation; with real measurements remove it, or use blur")
-        truth = None if is_real else kernels.given(ctx, self.kernel, self.sigma)
         padding = self.padding or (None if is_real else "reflect")
-        return BlindConvolution(ctx.shape, side, padding, truth, kernel_estimator(ctx, side))
+        return BlindConvolution(ctx.shape, side, padding, kernel_estimator(ctx, side))
+
+    def true_blocks(self, ctx: BuildContext) -> Blocks:
+        from . import kernels
+
+        return {"kernel": kernels.given(ctx, self.kernel, self.sigma)[None, None]}
 
 
 class BlurConfig(SameSizeConfig):
@@ -176,6 +189,11 @@ class BlurConfig(SameSizeConfig):
     def _one_source(self) -> Self:
         self.at_most_one_of("kernel", "sigma")
         return self
+
+    def unstated(self) -> str | None:
+        if self.kernel or self.sigma:
+            return None
+        return "the kernel that blurred them; add kernel or sigma, or use blind_blur to estimate it"
 
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         return None if self.padding == "valid" else formats.image_shape(measured)
@@ -202,14 +220,15 @@ class InpaintingConfig(SameSizeConfig):
         self.at_most_one_of("mask", "ratio")
         return self
 
+    def unstated(self) -> str | None:
+        return None if self.mask or self.ratio else "the mask that they were taken with; add mask"
+
     def build(self, ctx: BuildContext) -> Operator:
         from . import masks
         from .inpainting import Inpainting
 
         if self.mask is not None:
             return Inpainting(masks.read(ctx, self.mask))
-        if ctx.measurements is not None and self.ratio is None:
-            raise InputError("real measurements need the mask that they were taken with; add mask")
         return Inpainting(masks.scattered(ctx.shape[1:], self.ratio or DEFAULT_RATIO, ctx.generator()))
 
 
@@ -232,6 +251,8 @@ class DownsampleConfig(OperatorConfig):
 
         if self.kernel:
             return convolution(kernels.read(ctx, self.kernel), ctx.shape, self.padding, self.factor)
+        if ctx.measurements is not None and "filter" not in self.model_fields_set:
+            ctx.infer("The picture is taken to have been shrunk by a bicubic filter; filter states another.")
         kernel = kernels.antialiasing(self.filter, self.factor)
         offset = 0 if self.filter == "none" or self.padding == "valid" else (self.factor - 1) // 2
         return convolution(kernel, ctx.shape, self.padding, self.factor, offset)
@@ -249,4 +270,6 @@ def pnpkit_components() -> list[type[OperatorConfig]]:
         DownsampleConfig,
         BlindMriConfig,
         BlindBlurConfig,
+        ChainConfig,
+        StackConfig,
     ]

@@ -21,12 +21,10 @@ class BlindConvolution(BlindOperator):
     the kernel reaches.
     """
 
-    def __init__(
-        self, shape: Shape, side: int, padding: str | None, truth: Tensor | None, estimate: Callable[[Tensor], Tensor]
-    ) -> None:
+    def __init__(self, shape: Shape, side: int, padding: str | None, estimate: Callable[[Tensor], Tensor]) -> None:
         sharp = torch.zeros(1, 1, side, side, dtype=torch.float64)
         sharp[..., side // 2, side // 2] = 1
-        super().__init__(shape, {"kernel": sharp}, None if truth is None else {"kernel": truth[None, None]})
+        super().__init__(shape, {"kernel": sharp})
         self.size, self.padding, self._estimate = shape[1:], padding, estimate
         self.beyond_border = (0, 0) if padding else (side - 1, side - 1)
 

@@ -14,9 +14,9 @@ class BlindFourier(BlindOperator):
 
     complex_images = True
 
-    def __init__(self, mask: Tensor, centred: bool, count: int, truth: Tensor | None) -> None:
+    def __init__(self, mask: Tensor, centred: bool, count: int) -> None:
         guess = torch.full((1, count, *mask.shape), count**-0.5, dtype=torch.complex128)
-        super().__init__((1, *mask.shape), {"coils": guess}, None if truth is None else {"coils": truth[None]})
+        super().__init__((1, *mask.shape), {"coils": guess})
         self.sampling, self.centred = Sampling(mask, centred), centred
 
     def forward(self, blocks: Blocks) -> Tensor:

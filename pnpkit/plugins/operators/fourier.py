@@ -8,9 +8,10 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...core.operator import Operator
 from ...core.structure import Spectrum
-from ...core.tensors import Constant, norm
+from ...core.tensors import Constant, norm, ratio
 
-PHASE_TOLERANCE = 0.2
+MOST_UNEXPLAINED, ROUNDING = 0.2, 1e-3
+"""As shares of the k-space: what no real image may leave of it as noise, and what never counts as phase."""
 
 
 def to_kspace(x: Tensor, centred: bool) -> Tensor:
@@ -93,12 +94,12 @@ class MaskedFourier(Operator):
 
     def prepare(self, y: Tensor) -> Tensor:
         y = self.measured(y)
-        unexplained = norm(y - self.A(self.prox(torch.zeros_like(self.A_adjoint(y)), y, 1e6)))
-        if (unexplained > PHASE_TOLERANCE * norm(y)).any():
+        rest = y - self.A(self.prox(torch.zeros_like(self.A_adjoint(y)), y, 1e6))
+        share = float(ratio(norm(rest), norm(y)).max())
+        if share > MOST_UNEXPLAINED or (share > ROUNDING and _follows_the_signal(rest, y)):
             raise InputError(
-                f"no real image fits this k-space ({float((unexplained / norm(y)).nan_to_num().max()):.0%} of it is "
-                "phase or noise); set data.complex: true for one coil's k-space, use parallel_mri for several coils, "
-                "or give a picture as data.images"
+                f"no real image fits this k-space ({share:.1%} of it is phase or noise); set data.complex: true for "
+                "one coil's k-space, use parallel_mri for several coils, or give a picture as data.images"
             )
         return y
 
@@ -111,3 +112,10 @@ class MaskedFourier(Operator):
 
     def _image(self, x: Tensor) -> Tensor:
         return x if self.complex_images else x.real
+
+
+def _follows_the_signal(rest: Tensor, y: Tensor) -> bool:
+    """Noise is as strong at every frequency, whereas a phase shows most where the k-space is strongest."""
+    paired = rest.abs() > 1e-5 * y.abs()  # a sample whose mirror image is missing fits any phase
+    power = rest[paired].abs().square()[y[paired].abs().argsort(descending=True)]
+    return len(power) < 8 or bool(power[: max(4, len(power) // 50)].mean() > 8 * power.median())

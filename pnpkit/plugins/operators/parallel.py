@@ -16,7 +16,7 @@ from .masks import kspace_mask
 
 def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
     mask, centred = _grey_mask(config, ctx), config.dc == "centre"
-    if (maps := _known_maps(config, ctx)) is None:
+    if (maps := known_maps(config, ctx)) is None:
         assert ctx.measurements is not None
         maps = coils.calibrated(ctx.measurements, mask, centred)
     whitening = None if config.noise is None else coils.whitening(ctx.array(config.noise), len(maps))
@@ -24,11 +24,11 @@ def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
 
 
 def blind_mri(config: BlindMriConfig, ctx: BuildContext) -> Operator:
-    mask, truth = _grey_mask(config, ctx), _known_maps(config, ctx)
+    mask, truth = _grey_mask(config, ctx), known_maps(config, ctx)
     if ctx.measurements is not None and truth is not None:
         raise InputError("maps are for simulation; with real k-space remove them, or use parallel_mri")
     count = len(truth if ctx.measurements is None else ctx.measurements)  # type: ignore[arg-type]
-    return BlindFourier(mask, config.dc == "centre", count, truth)
+    return BlindFourier(mask, config.dc == "centre", count)
 
 
 def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
@@ -44,7 +44,7 @@ def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
     return mask
 
 
-def _known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
+def known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
     if config.maps is not None:
         return _from_file(ctx.array(config.maps) + 0j, ctx)
     return coils.simulated(config.coils, ctx.shape[1:]) if ctx.measurements is None else None

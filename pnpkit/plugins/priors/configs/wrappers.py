@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from ....registry import BuildContext, PriorConfig, PriorRef
+from ....registry.components import TYPICAL_AMPLITUDE
 
 if TYPE_CHECKING:
     from ....core.prior import Prior
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 
 class WrapperConfig(PriorConfig):
     prior: PriorRef = Field(description="D.")
+
+    @property
+    def amplitude(self) -> float | None:
+        return self.prior.amplitude
 
     def warm_up(self) -> list[PriorConfig]:
         stages = self.prior.warm_up()
@@ -41,13 +46,17 @@ class ScaledConfig(WrapperConfig):
     strength = "scale"
     scale: float = Field(gt=0, description="What the input is multiplied by.")
 
+    @property
+    def amplitude(self) -> float:
+        return (self.prior.amplitude or TYPICAL_AMPLITUDE) / self.scale
+
     def build(self, ctx: BuildContext) -> Prior:
         from ..wrappers import Scaled
 
         return Scaled(ctx.prior(self.prior), self.scale)
 
 
-class ScheduledConfig(PriorConfig):
+class ScheduledConfig(WrapperConfig):
     """A prior that the run reaches in stages. Checks, and the test for convergence, see the final one."""
 
     type: Literal["scheduled"] = "scheduled"

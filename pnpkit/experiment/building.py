@@ -1,0 +1,155 @@
+"""From a batch's measurements to its fidelity, priors, solver, start and schedule."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
+from ..core.errors import InputError, suggest
+from ..core.fidelity import Fidelity
+from ..core.prior import Prior
+from ..core.problem import Problem
+from ..core.schedule import Schedule
+from ..core.setup import Setup
+from ..core.solver import Solver
+from ..defaults.conditions import Conditions, measure, measure_block
+from ..defaults.spikes import spikes_in
+from ..defaults.start import smooth_start
+from ..plugins.priors.configs.classical import IdentityConfig
+from ..plugins.priors.levelled import stages
+from ..registry import PriorConfig
+from ..spec.model import Spec
+from .context import Context
+from .groups import Group
+from .survey import Survey
+
+Built = tuple[Prior, list[Prior], Schedule]
+"""A block's prior, the stages before it, and the run that it was planned for."""
+
+
+class Builder:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.one_at_a_time = spec.fidelity.per_input or spec.operator.is_blind
+        """Whether a component is fitted to each image, so that images cannot share a batch."""
+        self._priors: dict[Hashable, Built] = {}
+        self._fidelities: dict[Hashable, Fidelity] = {}
+
+    def rough_start(self, group: Group, y: Tensor, survey: Survey) -> Tensor:
+        """A first estimate that costs little."""
+        if isinstance(operator := group.operator(), BlindOperator):
+            return BlindOperator.start(operator, y)["x"]  # from its guess, with no search
+        return self._fidelity(group, self._context(group, group.context.dtype, survey), y, survey).start()["x"]
+
+    def setup(self, group: Group, y: Tensor, dtype: torch.dtype, survey: Survey) -> Setup:
+        """`survey` is that of the batch's first image."""
+        spec, context = self.spec, self._context(group, dtype, survey)
+        fidelity = self._fidelity(group, context, y, survey)
+        start = dict(fidelity.start())
+        solver = self._solver(context, list(start))
+
+        @cache
+        def despiked() -> tuple[Fidelity, Tensor, Tensor | None]:
+            spikes, image = spikes_in(fidelity.operator, y[:1])
+            return fidelity.with_data(y[:1] - spikes), spikes, image
+
+        def conditions(block: str) -> Conditions:
+            self.one_at_a_time, first = True, despiked()[0]
+            asked.add(block)
+            of_image = survey.once("x", lambda: measure(first, survey.noise(first), self._data_weight(first, solver)))
+            return of_image if block == "x" else measure_block(first, block, of_image)
+
+        asked: set[str] = set()
+        built = {name: self._prior(context, name, block, partial(conditions, name)) for name, block in start.items()}
+        schedule, kept = built["x"][2], None
+        if self.one_at_a_time:
+            fidelity, start = fidelity.with_data(y[:1]), {name: block[:1] for name, block in start.items()}
+        if "x" in asked and despiked()[1].any():
+            fidelity, spikes, kept = despiked()
+            _mention_spikes(survey, int(spikes.count_nonzero()), are_kept=kept is not None)
+        if "x" in asked and fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
+            smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x")))
+            start["x"] = smooth.to(start["x"])
+        is_free = spec.solver.leaves_step_to_schedule
+        problem = Problem(
+            fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_free and schedule.is_fixed
+        )
+        if is_free and schedule.data_weight:
+            solver = solver.with_step(schedule.data_weight / fidelity.mean_curvature())
+        with spec.blame("solver"):
+            if isinstance(solver, BlockSolver):
+                solver.init(problem, start)
+        warm_up = {name: parts[1] for name, parts in built.items()}
+        schedule = replace(schedule, warm_up=warm_up, tol=spec.solver.tol, acceleration=spec.solver.acceleration)
+        if spec.solver.max_iter is not None:
+            schedule = replace(schedule, length=spec.solver.max_iter, is_fixed=bool(schedule.averaged_share))
+        return Setup(problem, solver, start, None, schedule=schedule, spikes=kept)
+
+    def _context(self, group: Group, dtype: torch.dtype, survey: Survey) -> Context:
+        return replace(
+            group.context, dtype=dtype, complex_images=group.operator(dtype).complex_images, count=survey.count
+        )
+
+    def _fidelity(self, group: Group, context: Context, y: Tensor, survey: Survey) -> Fidelity:
+        config, operator, key = self.spec.fidelity, group.operator(context.dtype), (id(group), context.dtype)
+        is_plain = config.type.endswith("least_squares")
+        with self.spec.blame("operator" if is_plain else "fidelity"):
+            if isinstance(operator, BlindOperator):
+                if not is_plain:
+                    raise InputError("a blind operator takes only least_squares; remove fidelity")
+                self.one_at_a_time = True
+                return BlindLeastSquares(operator, y[:1], survey.once("blocks", lambda: operator.start(y[:1])))
+            if config.per_input or key not in self._fidelities:
+                self._fidelities[key] = config.build(context, operator, y)
+            return self._fidelities[key].with_data(y)
+
+    def _solver(self, context: Context, blocks: list[str]) -> Solver:
+        spec = self.spec
+        with spec.blame("solver"):
+            solver = spec.solver.build(context)
+            if len(blocks) > 1 and not isinstance(solver, BlockSolver):
+                raise InputError(f"{spec.solver.type} cannot estimate an operator; use bc_pnp, or leave solver out")
+        for name in spec.priors:
+            if name not in blocks:
+                with spec.blame("prior", name):
+                    raise InputError(f'this operator has no block "{name}"; {suggest(name, blocks)}')
+        return solver
+
+    def _prior(self, context: Context, name: str, block: Tensor, conditions: Callable[[], Conditions]) -> Built:
+        context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex(), measure=conditions)
+        key = (name, context.space)
+        if self.one_at_a_time or key not in self._priors:
+            with self.spec.blame(*(("prior", name) if isinstance(self.spec.prior, dict) else ("prior",))):
+                self._priors[key] = _with_warm_up(context, self.spec.priors.get(name, IdentityConfig()))
+        return self._priors[key]
+
+    def _data_weight(self, fidelity: Fidelity, solver: Solver) -> float | None:
+        if self.spec.solver.leaves_step_to_schedule:
+            return None if fidelity.is_like_squares else 1.0  # a long step is made for Gaussian noise
+        return solver.data_weight(Problem(fidelity, {})) * fidelity.mean_curvature() / fidelity.curvature("x")
+
+
+def _mention_spikes(survey: Survey, count: int, are_kept: bool) -> None:
+    pixels = f"{count} isolated pixel{'s' * (count > 1)} far beyond all the others"
+    if are_kept:
+        survey.inferred.append(f"The prior did not see {pixels}, which the result has as measured.")
+    else:
+        survey.warnings.append(f"The neighbours' value replaced {pixels}, too sharp to have come through the operator.")
+
+
+def _with_warm_up(context: Context, config: PriorConfig) -> Built:
+    plans: list[Schedule] = []
+
+    def planned(is_averaged: bool) -> Schedule:
+        plans.append(context.schedule(is_averaged))
+        return plans[-1]
+
+    prior, earlier = replace(context, plan=planned).prior(config), config.warm_up()
+    built = {key: context.prior(stage) for key, stage in {id(stage): stage for stage in earlier}.items()}
+    warm_up = [built[id(stage)] for stage in earlier]
+    if not plans or (own := stages(prior, plans[0])) is None:
+        return prior, warm_up, Schedule()
+    return prior, warm_up + own, replace(plans[0], length=plans[0].length + len(warm_up) * plans[0].is_fixed)

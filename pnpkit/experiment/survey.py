@@ -1,0 +1,53 @@
+"""What one image's measurements show. Each thing is found once, so that its problem is the same in every precision."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..core.fidelity import Fidelity
+from ..defaults.noise import estimate_noise
+from ..spec.model import Spec
+from .inputs import Input
+
+T = TypeVar("T")
+
+
+class Survey:
+    def __init__(self, spec: Spec, entry: Input, scale: float) -> None:
+        self.spec, self.scale = spec, scale
+        self.count = spec.fidelity.simulated_count or 1.0
+        """One count of the measurements, in the prior's units."""
+        if spec.data.measurements:
+            self.count = 1 / (entry.levels or 1) / scale
+        self.inferred: list[str] = []
+        self.warnings: list[str] = []
+        self._found: dict[str, Any] = {}
+
+    def once(self, what: str, find: Callable[[], T]) -> T:
+        if what not in self._found:
+            self._found[what] = find()
+        return self._found[what]
+
+    def known_noise(self, fidelity: Fidelity) -> float | None:
+        """The RMS of the noise on each real number of y, where the spec states or simulates it."""
+        data = self.spec.data
+        stated = (data.noise or 0) / self.scale
+        if fidelity.gaussian:
+            return None if data.measurements and data.noise is None else stated
+        if data.measurements or not self.spec.fidelity.simulated_count:
+            return None
+        seen = fidelity.operator.measured(fidelity.y.new_ones(fidelity.y.shape))
+        return math.sqrt(stated**2 + self.count * max(0.0, float(fidelity.y.sum() / seen.sum())))
+
+    def noise(self, fidelity: Fidelity) -> float:
+        known = self.known_noise(fidelity)
+        # What the first estimate of an operator cannot explain acts as noise, however clean the data are.
+        if known is not None and not fidelity.operator.is_blind:
+            return known
+        return max(known or 0.0, self.once("noise", lambda: self._estimated(fidelity)))
+
+    def _estimated(self, fidelity: Fidelity) -> float:
+        noise = estimate_noise(fidelity.operator, fidelity.signal, zeros_count=not fidelity.gaussian)
+        remedy = "; data.noise states it" if fidelity.gaussian and not fidelity.operator.is_blind else ""
+        self.inferred.append(f"The noise is estimated at {noise * self.scale:.3g}{remedy}.")
+        return noise
