@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from torch import Tensor
 
-from .structure import Spectrum
+from .structure import SameSpectrum, Spectrum
 
 
 class Operator(ABC):
@@ -55,7 +55,7 @@ class Operator(ABC):
         """The blocks with the same measurements that a convention singles out."""
         return blocks
 
-    def structure(self) -> Spectrum | None:
+    def structure(self) -> Spectrum | SameSpectrum | None:
         return None
 
 

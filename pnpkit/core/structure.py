@@ -1,16 +1,12 @@
-"""What is known about a component by construction. Certificates are derived from these descriptions."""
-
-from __future__ import annotations
+"""What can be known about a component. A rule proves one of these, and certificates are derived from it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from torch import Tensor
 
-    from ..accel.chain import ConvChain
-    from .operator import Operator
-    from .prior import Prior
+from ..accel.chain import ConvChain
+from .bounds import Bounds
 
 ROUNDING = 1e-10
 """Relative margin on a constant computed in float64, far above the error of an SVD or an FFT."""
@@ -22,6 +18,25 @@ class Spectrum:
 
     largest: float
     smallest: float = 0.0
+
+
+@dataclass(frozen=True)
+class SameSpectrum:
+    """An operator with the spectrum of the operator `inner`."""
+
+    inner: Any
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """A fidelity whose gradient is Lipschitz with `factor` times lambda."""
+
+    factor: float
+
+
+@dataclass(frozen=True)
+class KnownCode:
+    """A component that keeps its protocol, and of which nothing more is proved."""
 
 
 @dataclass(frozen=True)
@@ -81,16 +96,18 @@ class Wrapped:
     Neither changes a Lipschitz constant. |R| is at most weight * `residual_factor` times that of `inner`.
     """
 
-    inner: Prior
+    inner: Any
+    """The prior inside. In a finished proof, the structure that is proved of it."""
     weight: float = 1.0
     residual_factor: float = 1.0
     planes: bool = False
 
 
-PriorStructure = Linear | Projection | Sparse | Shrinkage | Averaged | Differentiable | Convolutional | Wrapped
+PriorStructure = Bounds | Linear | Projection | Sparse | Shrinkage | Averaged | Differentiable | Convolutional | Wrapped
+Structure = PriorStructure | Spectrum | SameSpectrum | Curvature | KnownCode
 
 
-def innermost(prior: Prior) -> PriorStructure | None:
+def innermost(prior: Any) -> PriorStructure | None:
     """The structure beneath all wrappers; None if any part of the prior is someone else's code."""
     structure = structure_of(prior)
     return innermost(structure.inner) if isinstance(structure, Wrapped) else structure
@@ -101,9 +118,11 @@ def is_ours(component: object) -> bool:
     return type(component).__module__.startswith("pnpkit.")
 
 
-def spectrum_of(operator: Operator) -> Spectrum | None:
-    return operator.structure() if is_ours(operator) else None
+def spectrum_of(operator: Any) -> Spectrum | None:
+    """What the operator's own class says, which is no proof. A subclass may change the map, so it inherits nothing."""
+    structure = operator.structure() if "structure" in vars(type(operator)) else None
+    return spectrum_of(structure.inner) if isinstance(structure, SameSpectrum) else structure
 
 
-def structure_of(prior: Prior) -> PriorStructure | None:
+def structure_of(prior: Any) -> PriorStructure | None:
     return prior.structure() if is_ours(prior) else None

@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
 from ..core.problem import apply_prior
-from ..core.structure import Spectrum, spectrum_of
+from ..core.structure import SameSpectrum
 from .priors.wrappers import Transported, Wrapper
 
 
@@ -45,5 +45,5 @@ class ComplexOperator(OperatorWrapper):
     def back(self, value: Tensor) -> Tensor:
         return _joined(value)
 
-    def structure(self) -> Spectrum | None:
-        return spectrum_of(self.inner)
+    def structure(self) -> SameSpectrum:
+        return SameSpectrum(self.inner)

@@ -2,6 +2,7 @@
 
 from .components import (
     BuildContext,
+    CertificateConfig,
     CheckConfig,
     ComponentConfig,
     FidelityConfig,
@@ -19,6 +20,7 @@ __all__ = [
     "ArraySource",
     "AutoOrPositive",
     "BuildContext",
+    "CertificateConfig",
     "CheckConfig",
     "CheckRef",
     "ComponentConfig",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..core.fidelity import Blocks, Fidelity
     from ..core.operator import Operator
     from ..core.prior import Prior
+    from ..core.rules import Rule
     from ..core.schedule import Schedule
     from ..core.solver import Solver
     from ..core.space import ImageSpace
@@ -214,6 +215,15 @@ class SolverConfig(ComponentConfig):
     def build(self, ctx: BuildContext) -> Solver: ...
 
 
+class CertificateConfig(ComponentConfig):
+    """A rule that proves something about components. No spec names one: every installed rule is asked."""
+
+    kind = "certificate"
+
+    @abstractmethod
+    def build(self) -> Rule: ...
+
+
 class CheckConfig(ComponentConfig):
     kind = "check"
     by_default: ClassVar[bool] = True
@@ -225,4 +235,4 @@ class CheckConfig(ComponentConfig):
         """A `pnpkit.verify.Check`."""
 
 
-KINDS = ("operator", "prior", "fidelity", "solver", "check")
+KINDS = ("operator", "prior", "fidelity", "solver", "check", "certificate")

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from ..registry import AutoOrPositive, BuildContext, SolverConfig, hookimpl
+from ..registry import AutoOrPositive, BuildContext, CertificateConfig, ComponentConfig, SolverConfig, hookimpl
 
 if TYPE_CHECKING:
+    from ..core.rules import Rule
     from ..core.solver import Solver
 
 
@@ -87,6 +88,22 @@ class BcPnpConfig(SolverConfig):
         return BcPnp(self.step, self.order == "random", self.hold, ctx.seed)
 
 
+class SolverProofs(CertificateConfig):
+    """That each built-in solver takes the step which it declares."""
+
+    type: Literal["solvers"] = "solvers"
+
+    def build(self) -> Rule:
+        from ..core.rules import AsDescribed
+        from .bc_pnp import BcPnp
+        from .pnp_admm import PnpAdmm
+        from .pnp_hqs import PnpHqs
+        from .pnp_pgm import PnpPgm
+        from .sd_red import SdRed
+
+        return AsDescribed(BcPnp, PnpAdmm, PnpHqs, PnpPgm, SdRed)
+
+
 @hookimpl
-def pnpkit_components() -> list[type[SolverConfig]]:
-    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig, BcPnpConfig]
+def pnpkit_components() -> list[type[ComponentConfig]]:
+    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig, BcPnpConfig, SolverProofs]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from ...registry import BuildContext, FidelityConfig, hookimpl
+from ...registry import BuildContext, ComponentConfig, FidelityConfig, hookimpl
+from ..certificates import FidelityProofs
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,5 +56,5 @@ class PoissonConfig(FidelityConfig):
 
 
 @hookimpl
-def pnpkit_components() -> list[type[FidelityConfig]]:
-    return [LeastSquaresConfig, PoissonConfig]
+def pnpkit_components() -> list[type[ComponentConfig]]:
+    return [LeastSquaresConfig, PoissonConfig, FidelityProofs]

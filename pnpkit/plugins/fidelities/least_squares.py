@@ -9,6 +9,7 @@ from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
 from ...core.operator import Operator
 from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
+from ...core.structure import Curvature
 from ...core.tensors import noise_like, norm
 
 
@@ -51,6 +52,9 @@ class LeastSquares(Fidelity):
 
     def smoothness(self, block: str) -> float:
         return self._lambda
+
+    def structure(self) -> Curvature:
+        return Curvature(1.0)
 
     def start(self) -> Blocks:
         return {"x": self.operator.A_adjoint(self.y) / self._lambda}

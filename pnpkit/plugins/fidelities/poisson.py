@@ -17,6 +17,7 @@ from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
 from ...core.operator import Operator
 from ...core.operator_tools import largest_eigenvalue
+from ...core.structure import Curvature
 from ...core.tensors import cast, dot, each, flat, norm, ratio
 
 MID_GREY = 0.5
@@ -60,6 +61,9 @@ class Poisson(Fidelity):
 
     def smoothness(self, block: str) -> float:
         return self._lambda / self._floor
+
+    def structure(self) -> Curvature:
+        return Curvature(1 / self._floor)
 
     def curvature(self, block: str) -> float:
         return math.sqrt(self._lambda) / MID_GREY

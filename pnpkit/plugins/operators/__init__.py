@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 
 from ...core import formats
 from ...core.errors import InputError
-from ...registry import ArrayRef, BuildContext, OperatorConfig, hookimpl
+from ...registry import ArrayRef, BuildContext, ComponentConfig, OperatorConfig, hookimpl
+from ..certificates import AdapterProofs, CompositionProofs, DenseMatrixProofs, OperatorProofs
 from .composed import ChainConfig, StackConfig
 
 if TYPE_CHECKING:
@@ -259,7 +260,7 @@ class DownsampleConfig(OperatorConfig):
 
 
 @hookimpl
-def pnpkit_components() -> list[type[OperatorConfig]]:
+def pnpkit_components() -> list[type[ComponentConfig]]:
     return [
         MatrixConfig,
         BlockCsConfig,
@@ -272,4 +273,8 @@ def pnpkit_components() -> list[type[OperatorConfig]]:
         BlindBlurConfig,
         ChainConfig,
         StackConfig,
+        OperatorProofs,
+        CompositionProofs,
+        AdapterProofs,
+        DenseMatrixProofs,
     ]

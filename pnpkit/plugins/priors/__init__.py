@@ -1,6 +1,7 @@
 """The built-in priors."""
 
-from ...registry import PriorConfig, hookimpl
+from ...registry import ComponentConfig, hookimpl
+from ..certificates import PriorProofs
 from .configs.classical import (
     GmmConfig,
     HardThresholdConfig,
@@ -15,7 +16,7 @@ from .configs.wrappers import RelaxedConfig, ScaledConfig, ScheduledConfig
 
 
 @hookimpl
-def pnpkit_components() -> list[type[PriorConfig]]:
+def pnpkit_components() -> list[type[ComponentConfig]]:
     return [
         LearnedConfig,
         CertifiedConfig,
@@ -32,4 +33,5 @@ def pnpkit_components() -> list[type[PriorConfig]]:
         RelaxedConfig,
         ScaledConfig,
         ScheduledConfig,
+        PriorProofs,
     ]

@@ -55,32 +55,32 @@ def _grid(layers: Sequence[Layer], size: Shape, density: int) -> Grid:
 
 
 class ChainCertificate:
-    """`bound` holds for images of `size` and smaller. It starts from the closed form, and `tune` lowers it."""
+    """For images of `size` and smaller. `bound` is the closed form, and `tuned` gives lower ones."""
 
-    def __init__(self, layers: Sequence[Layer], size: Shape) -> None:
-        self.layers = layers
+    def __init__(self, layers: Sequence[Layer], size: Shape, budget: float = 1.0) -> None:
+        self.layers, self._steps = layers, max(5, round(40 * budget**0.5))
         self._fine, coarse = _grid(layers, size, FINE), _grid(layers, size, COARSE)
         self._active = coarse.frequencies
         self._scales: list[Tensor] = []
-        self._tuned = False
-        self.bound = float(self._gains(self._responses(coarse), self._scales).max()) * (1 + MARGIN)
-        for _ in range(3 if self.bound < HOPELESS else 0):
+        self._best = float(self._gains(self._responses(coarse), self._scales).max()) * (1 + MARGIN)
+        for _ in range(3 if self._best < HOPELESS else 0):
             self._scales = []
             self._gains(self._responses(Grid(self._active, self._fine.inflation)), self._scales)
             if math.isfinite(self._prove(self._scales)):
                 break
+        self.bound, self._bounds = self._best, [self._best]
+        self.rounds = max(1, round(4 * budget**0.5)) if len(layers) > 1 and 0 < self.bound < HOPELESS else 0
+        """How many rounds of tuning are worth their time."""
 
-    def tune(self, goal: float, budget: float) -> None:
-        if self._tuned or not 0 < goal < self.bound < HOPELESS or len(self.layers) == 1:
-            return
-        logs = torch.cat(self._scales).log()
-        for _ in range(max(1, round(4 * budget**0.5))):
-            logs, estimate = self._descend(logs, steps=max(5, round(40 * budget**0.5)))
+    def tuned(self, rounds: int) -> float:
+        """The bound after so many rounds, however many an earlier caller has asked for."""
+        while len(self._bounds) <= min(rounds, self.rounds):
+            logs, estimate = self._descend(torch.cat(self._scales).log(), self._steps)
             self._scales = self._split(logs)
-            proved = self._prove(self._scales) if estimate < self.bound else estimate
-            if proved <= goal:
-                return
-        self._tuned = True
+            if estimate < self._best:
+                self._prove(self._scales)
+            self._bounds.append(self._best)
+        return self._bounds[min(rounds, self.rounds)]
 
     def _split(self, logs: Tensor) -> list[Tensor]:
         return list(logs.exp().split([len(layer.weight) for layer in self.layers[:-1]]))
@@ -116,7 +116,7 @@ class ChainCertificate:
         worst = gains.argsort(descending=True, stable=True)[: max(1, len(gains) // 50)]
         self._active = torch.cat([self._active, self._fine.frequencies[worst[:: max(1, len(worst) // 8)]]])
         proved = float(gains.max()) * (1 + MARGIN)
-        self.bound = min(self.bound, proved)
+        self._best = min(self._best, proved)
         return proved
 
     def _responses(self, grid: Grid) -> list[Tensor]:

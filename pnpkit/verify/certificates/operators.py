@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...core.structure import ROUNDING, Projection, Sparse, spectrum_of
+from ...core.structure import ROUNDING, Projection, Sparse, Spectrum
 from ...core.tensors import flat
 from ..study import Study
 from .priors import model_set
+from .proofs import operator_proof
 
 MAX_SUPPORTS, MAX_ENTRIES = 500_000, 1024
 
@@ -24,7 +25,7 @@ class Restricted:
     weakest: Tensor | None = None
     """An h that attains `smallest`."""
     proved: bool = True
-    """False where it rests on the linearity of someone else's operator."""
+    """False where no rule has proved anything of the operator, or it does not compute in float64."""
 
     def step_factor(self, gamma: float) -> float:
         """The norm of I - gamma A'A, compressed to the set."""
@@ -32,7 +33,7 @@ class Restricted:
 
 
 def on_all_images(study: Study) -> Restricted | None:
-    spectrum = spectrum_of(study.working.operator)
+    spectrum = _spectrum(study)
     return None if spectrum is None else _widened(study, spectrum.smallest, spectrum.largest, None)
 
 
@@ -70,13 +71,19 @@ def on_model(study: Study, terms: int) -> Restricted | None:
     return None
 
 
+def _spectrum(study: Study) -> Spectrum | None:
+    proof = operator_proof(study)
+    return proof.structure if proof and isinstance(proof.structure, Spectrum) else None
+
+
 def _gram(study: Study, images: Tensor) -> Tensor:
     measured = torch.cat([flat(study.precise.operator.A(part.clone())) for part in images.split(64)])
     return (measured @ measured.T).cpu()
 
 
 def _widened(study: Study, smallest: float, largest: float, weakest: Tensor | None) -> Restricted:
-    spectrum = spectrum_of(study.working.operator)
+    spectrum = _spectrum(study)
     margin = 1e-3 * ROUNDING * (spectrum.largest if spectrum else largest)
     lower, upper = max(0.0, smallest * (1 - ROUNDING) - margin), largest * (1 + ROUNDING) + margin
-    return Restricted(lower, upper, weakest, proved=spectrum is not None)
+    is_exact = weakest is None or study.precise.operator_rounding <= ROUNDING
+    return Restricted(lower, upper, weakest, proved=spectrum is not None and is_exact)

@@ -6,47 +6,27 @@ from fractions import Fraction
 import torch
 
 from ...accel.layer import Activation, Layer
+from ...core.bounds import Bounds
 from ...core.prior import Prior
-from ...core.structure import (
-    ROUNDING,
-    Averaged,
-    Convolutional,
-    Linear,
-    PriorStructure,
-    Projection,
-    Shrinkage,
-    Sparse,
-    Wrapped,
-    structure_of,
-)
+from ...core.structure import ROUNDING, Averaged, Convolutional, Linear, Projection, Shrinkage, Sparse
+from ...registry import Registry
 from ..study import Study
 from .conv import ChainCertificate
+from .proofs import prior_proof, prior_structure, unwrapped
+from .prover import Prover
 
 
-def unwrapped(prior: Prior) -> tuple[PriorStructure | None, Fraction, float]:
-    """The innermost structure, its weight in the prior, and the factor on its residual."""
-    structure = structure_of(prior)
-    if not isinstance(structure, Wrapped):
-        return structure, Fraction(1), 1.0
-    inner, weight, factor = unwrapped(structure.inner)
-    return inner, weight * Fraction(structure.weight), factor * structure.weight * structure.residual_factor
-
-
-def model_set(prior: Prior) -> Projection | Sparse | None:
+def model_set(prior: Prior, registry: Registry | None = None) -> Projection | Sparse | None:
     """The subspace, or the union of subspaces, that the prior projects onto."""
-    structure, weight, _ = unwrapped(prior)
-    is_projection = isinstance(structure, Projection | Sparse) and weight == 1
-    return structure if is_projection and not _on_planes(prior) else None  # type: ignore[return-value]
-
-
-def _on_planes(prior: Prior) -> bool:
-    structure = structure_of(prior)
-    return isinstance(structure, Wrapped) and (structure.planes or _on_planes(structure.inner))
+    core = unwrapped(Prover(registry or Registry(), ()).proof(prior))
+    is_whole = core.weight == 1 and not core.planes
+    return core.structure if isinstance(core.structure, Projection | Sparse) and is_whole else None
 
 
 def proved_lipschitz(study: Study, shift: float | Fraction, goal: float | None = None) -> float | None:
     """An upper bound on the Lipschitz constant of D - shift I. With a `goal`, worth some work to reach it."""
-    structure, weight, _ = unwrapped(study.working.prior)
+    core = unwrapped(prior_proof(study))
+    structure, weight = core.structure, core.weight
     # D - shift I = weight (inner - centre I). Fractions keep a bound of exactly 1 from rounding past it.
     centre = (Fraction(shift) - 1 + weight) / weight
     bound: float | Fraction
@@ -55,6 +35,8 @@ def proved_lipschitz(study: Study, shift: float | Fraction, goal: float | None =
             bound = Fraction(1, 2) + abs(Fraction(1, 2) - centre)
         case Averaged(theta):
             bound = Fraction(theta) + abs(1 - Fraction(theta) - centre)
+        case Bounds():
+            bound = _from_bounds(structure, centre)
         case Linear(matrix):
             shifted = matrix - float(centre) * torch.eye(len(matrix), dtype=matrix.dtype)
             size = float(torch.linalg.matrix_norm(shifted, 2))
@@ -66,6 +48,14 @@ def proved_lipschitz(study: Study, shift: float | Fraction, goal: float | None =
     return float(weight * Fraction(bound)) if math.isfinite(bound) else None
 
 
+def _from_bounds(bounds: Bounds, centre: Fraction) -> Fraction | float:
+    """Each bound says that D - middle I is Lipschitz with some radius."""
+    balls = [(Fraction(0), bounds.lipschitz), (Fraction(1), bounds.alpha)]
+    balls.append((1 - Fraction(bounds.averaged or 0), bounds.averaged))
+    found = [Fraction(radius) + abs(middle - centre) for middle, radius in balls if radius is not None]
+    return min(found) if found else math.inf
+
+
 def _network_bound(study: Study, network: Convolutional, centre: float, goal: float | None) -> float:
     layers, offset = network.chain.layers, network.skip - centre
     if len(layers) == 1 and layers[0].activation == Activation():
@@ -73,24 +63,30 @@ def _network_bound(study: Study, network: Convolutional, centre: float, goal: fl
         weight[(..., *layers[0].reach)] += offset * torch.eye(len(weight), dtype=weight.dtype)
         return ChainCertificate([Layer(weight)], study.shape[1:]).bound
     certificate = study.shared(_certificate)
-    if goal is not None and network.gain:
-        certificate.tune((goal - abs(offset)) / abs(network.gain), study.budget)
-    return abs(offset) + abs(network.gain) * certificate.bound
+    rounds = 0
+    while goal is not None and abs(offset) < goal < abs(offset) + abs(network.gain) * certificate.tuned(rounds):
+        if rounds == certificate.rounds:
+            break
+        rounds += 1
+    return abs(offset) + abs(network.gain) * certificate.tuned(rounds)
 
 
 def _certificate(study: Study) -> ChainCertificate:
-    network = unwrapped(study.working.prior)[0]
+    network = prior_structure(study)
     assert isinstance(network, Convolutional)
-    return ChainCertificate(network.chain.layers, study.shape[1:])
+    return ChainCertificate(network.chain.layers, study.shape[1:], study.budget)
 
 
 def proved_averaged(study: Study) -> float | None:
     """A theta < 1 for which D is theta-averaged."""
-    structure, weight, _ = unwrapped(study.working.prior)
+    core = unwrapped(prior_proof(study))
+    structure, weight = core.structure, core.weight
     if isinstance(structure, Averaged):
         return float(weight * Fraction(structure.theta))
-    candidates = sorted({weight / 2, Fraction(1, 2), weight, Fraction(9, 10), Fraction(999, 1000)} - {1})
-    for theta in candidates:
+    candidates = {weight / 2, Fraction(1, 2), weight, Fraction(9, 10), Fraction(999, 1000)}
+    if isinstance(structure, Bounds) and structure.averaged:
+        candidates.add(weight * Fraction(structure.averaged))
+    for theta in sorted(candidates - {1}):
         bound = proved_lipschitz(study, 1 - theta)
         if bound is not None and bound <= float(theta):
             return float(theta)
@@ -99,5 +95,6 @@ def proved_averaged(study: Study) -> float | None:
 
 def proved_residual(study: Study) -> float | None:
     """An upper bound on |R(x)| for every x."""
-    structure, _, factor = unwrapped(study.working.prior)
-    return factor * structure.delta * (1 + ROUNDING) if isinstance(structure, Shrinkage) else None
+    core = unwrapped(prior_proof(study))
+    delta = core.structure.delta if isinstance(core.structure, Shrinkage | Bounds) else None
+    return None if delta is None else core.residual_factor * delta * (1 + ROUNDING)

@@ -1,0 +1,118 @@
+"""Configs of the rules that prove things about the built-in operators, priors and fidelities."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from ..registry import CertificateConfig
+
+if TYPE_CHECKING:
+    from ..core.rules import Rule
+
+
+class OperatorProofs(CertificateConfig):
+    """The spectrum of each built-in operator, in closed form."""
+
+    type: Literal["operators"] = "operators"
+
+    def build(self) -> Rule:
+        from ..core.rules import AsDescribed
+        from .complex_images import ComplexOperator
+        from .operators.convolution import CircularConvolution, PaddedConvolution
+        from .operators.dense import BlockMatrix, Matrix
+        from .operators.fourier import MaskedFourier
+        from .operators.inpainting import Inpainting
+        from .operators.parallel import ParallelFourier
+
+        return AsDescribed(
+            BlockMatrix,
+            CircularConvolution,
+            ComplexOperator,
+            Inpainting,
+            MaskedFourier,
+            Matrix,
+            PaddedConvolution,
+            ParallelFourier,
+        )
+
+
+class CompositionProofs(CertificateConfig):
+    """The spectrum of a chain or a stack of operators, from those of its parts."""
+
+    type: Literal["composition"] = "composition"
+
+    def build(self) -> Rule:
+        from .rules import Composition
+
+        return Composition()
+
+
+class AdapterProofs(CertificateConfig):
+    """Hands an object with A and A_adjoint, such as a deepinv physics, to the rule that names its class."""
+
+    type: Literal["adapted_operators"] = "adapted_operators"
+
+    def build(self) -> Rule:
+        from .rules import Adapted
+
+        return Adapted()
+
+
+class DenseMatrixProofs(CertificateConfig):
+    """The spectrum of any small operator, from its matrix. It assumes linearity, which it tests."""
+
+    type: Literal["dense_matrix"] = "dense_matrix"
+
+    def build(self) -> Rule:
+        from .rules import DenseMatrix
+
+        return DenseMatrix()
+
+
+class PriorProofs(CertificateConfig):
+    """The bounds of the built-in priors, which hold by construction."""
+
+    type: Literal["priors"] = "priors"
+
+    def build(self) -> Rule:
+        from ..core.rules import AsDescribed
+        from .adapters import EachChannel
+        from .complex_images import ComplexPrior
+        from .priors.convolutional import ConvPrior
+        from .priors.gmm import GaussianMixture
+        from .priors.learned import NetworkPrior
+        from .priors.linear import Identity, LinearPrior, Subspace
+        from .priors.sparse import HardThreshold
+        from .priors.tv import TotalVariation
+        from .priors.wavelet import WaveletShrinkage
+        from .priors.wrappers import Relaxed, Scaled
+
+        return AsDescribed(
+            ComplexPrior,
+            ConvPrior,
+            EachChannel,
+            GaussianMixture,
+            HardThreshold,
+            Identity,
+            LinearPrior,
+            NetworkPrior,
+            Relaxed,
+            Scaled,
+            Subspace,
+            TotalVariation,
+            WaveletShrinkage,
+        )
+
+
+class FidelityProofs(CertificateConfig):
+    """The gradients of the built-in fidelities, and their curvature."""
+
+    type: Literal["fidelities"] = "fidelities"
+
+    def build(self) -> Rule:
+        from ..core.blind import BlindLeastSquares
+        from ..core.rules import AsDescribed
+        from .fidelities.least_squares import LeastSquares
+        from .fidelities.poisson import Poisson
+
+        return AsDescribed(BlindLeastSquares, LeastSquares, Poisson)

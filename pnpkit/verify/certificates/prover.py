@@ -1,0 +1,86 @@
+"""Putting a component to the registered rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from torch import Tensor
+
+from ...core.rules import Rule
+from ...core.structure import SameSpectrum, Structure, Wrapped
+from ...core.tensors import Shape
+from ...registry import Registry
+
+
+@dataclass(frozen=True)
+class Proof:
+    structure: Structure
+    sources: tuple[str, ...]
+    """The rules that were used, each as distribution:name."""
+    assumed: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str:
+        assuming = f", assuming that {' and that '.join(self.assumed)}" if self.assumed else ""
+        return f"proof by {', '.join(self.sources)}{assuming}"
+
+
+class Prover:
+    """For images of one shape."""
+
+    def __init__(self, registry: Registry, shape: Shape) -> None:
+        self.shape = shape
+        rules = [(entry.qualified, entry.config().build()) for entry in registry.of_kind("certificate")]  # type: ignore[attr-defined, call-arg]
+        self._rules = sorted(rules, key=lambda named: not named[1].classes)  # those that name a class know more
+
+    def proof(self, component: object, image: Tensor | None = None, rounding: float = 0.0) -> Proof | None:
+        """With an `image`, rules may also apply the component to inputs like it."""
+        return _Attempt(self._rules, self.shape, image, rounding).proof(component)
+
+    def vouches_for(self, component: object) -> bool:
+        """Whether its code, with that of all its parts, is known to keep its protocol."""
+        vouching = [(source, rule) for source, rule in self._rules if rule.vouches_for_code]
+        return _Attempt(vouching, self.shape, None, 0.0).proof(component) is not None
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """The `ProofContext` of one rule on one component."""
+
+    rules: Sequence[tuple[str, Rule]]
+    shape: Shape
+    image: Tensor | None
+    rounding: float
+    sources: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
+
+    def assume(self, clause: str) -> None:
+        self.assumed.append(clause)
+
+    def of(self, part: object, image: Tensor | None = None) -> Structure | None:
+        if (proof := replace(self, image=image).proof(part)) is None:
+            return None
+        self.sources.extend(proof.sources)
+        self.assumed.extend(proof.assumed)
+        return proof.structure
+
+    def proof(self, component: object) -> Proof | None:
+        for source, rule in self.rules:
+            if not rule.covers(component) or (rule.classes and _is_patched(component)):
+                continue
+            attempt = replace(self, sources=[source], assumed=[])
+            found = rule.prove(component, attempt)
+            if not isinstance(found, Structure | None):
+                raise TypeError(f"the rule {source} gave a {type(found).__name__}; return a structure, or None")
+            if isinstance(found, SameSpectrum):
+                found = attempt.of(found.inner)
+            elif isinstance(found, Wrapped):
+                inner = attempt.of(found.inner)
+                found = inner and replace(found, inner=inner)
+            if found is not None:
+                return Proof(found, tuple(dict.fromkeys(attempt.sources)), tuple(dict.fromkeys(attempt.assumed)))
+        return None
+
+
+def _is_patched(component: object) -> bool:
+    """Whether the object replaces a method of its class, which then no longer says what it computes."""
+    return any(callable(getattr(type(component), name, None)) for name in getattr(component, "__dict__", ()))
