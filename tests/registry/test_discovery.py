@@ -83,6 +83,13 @@ def test_a_plugin_file_serves_only_the_call_that_names_it(tmp_path):
 
 
 def test_built_ins_come_through_entry_points(monkeypatch):
-    assert {entry.kind for entry in Registry().entries} == {"operator", "prior", "fidelity", "solver", "check"}
+    assert {entry.kind for entry in Registry().entries} == {
+        "operator",
+        "prior",
+        "fidelity",
+        "solver",
+        "check",
+        "certificate",
+    }
     monkeypatch.setattr("pnpkit.registry.discovery._entry_points", list)
     assert Registry().entries == []

@@ -25,7 +25,7 @@ def test_the_basis_follows_the_evidence():
     assert guarantees(["adjoint"], prior="wavelet")["AVG"].step_range == pytest.approx((0, 2))
     assert guarantees(["nonexpansive"], prior=smooth)["AVG"].basis == "sampled"
     assert guarantees(["adjoint"], prior=smooth)["AVG"].remedy == "add the check nonexpansive"
-    assert guarantees(["adjoint"], prior="wavelet", operator=zoo.Shear())["AVG"].basis == "sampled"
+    assert guarantees(["adjoint"], prior="wavelet", operator=zoo.Shear())["AVG"].basis == "certified"
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
