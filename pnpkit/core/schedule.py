@@ -18,12 +18,16 @@ class Schedule:
     """The noise level at each iteration of the warm-up."""
     dither: float = 0.0
     """The noise that is added to the denoiser's input in the warm-up, as a share of the level."""
+    smoothing: float = 0.0
+    """The width in pixels below which the denoiser sees fresh Gaussian noise in place of its input's detail."""
     data_weight: float | None = None
     """The step times lambda that goes with `level`."""
     warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)
     """For each block that has one, its prior at each iteration of the warm-up."""
     averaged_share: float = 0.0
     """If above 0, the warm-up is the whole run, whose answer is the mean of this last share of its iterates."""
+    start_share: float = 0.0
+    """The share of the start in the answer, where the noise is heavier than any that the denoiser has learnt."""
     length: int = MAX_ITER
     is_fixed: bool = False
     """Whether the run is meant to end after `length` iterations, at a point that need not be a fixed point."""

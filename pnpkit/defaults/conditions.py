@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import fmean, stdev
 
 import torch
 from torch import Tensor
@@ -10,8 +11,10 @@ from ..core.fidelity import Fidelity
 from ..core.operator import Operator
 from ..core.operator_tools import largest_eigenvalue
 from ..core.space import ImageSpace
-from ..core.tensors import dot, each, noise_like, norm, ratio
+from ..core.tensors import dot, each, flat, noise_like, norm, ratio
 from .noise import shaped
+
+DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Conditions:
     """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the schedule."""
     largest_eigenvalue: float = 1.0
     """lambda."""
+    picture_coverage: float = 1.0
+    """The coverage with each direction weighted by the power that pictures have in it."""
+    photons: float = math.inf
+    """For counts: how many there are for each pixel of the image, as far as their noise shows."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
 
@@ -44,10 +51,37 @@ def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Cond
     picture = picture - picture.mean()
     seen = variation(operator, operator.A(picture.clone()))
     rms = float(norm(picture)) / math.sqrt(ImageSpace.of(picture).dimension)
-    contrast = variation(operator, y) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
+    count = int(flat(operator.measured(torch.ones_like(y))).count_nonzero()) * (1 + y.is_complex())
+    # The noise's own variation is taken off, down to what chance can add to it.
+    signal = max(variation(operator, y) ** 2 - count * noise**2, math.sqrt(2 * count) * noise**2)
+    contrast = math.sqrt(signal) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
+    if (noisy := count * noise**2 / (count * noise**2 + signal or 1.0)) > 0.5:
+        coarse = _coarse_contrast(operator, y, noise)
+        contrast += (2 * noisy - 1) * (coarse - contrast)
     # A blank image has no scale of its own, and any strength leaves it as it is.
     least = 1e-4 * float(like.abs().max()) / lam or 1e-12
-    return Conditions(noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), data_weight, lam)
+    of_pictures = min(1.0, max(coverage, seen**2 / lam / (float(norm(picture)) ** 2 or 1.0)))
+    photons = math.inf
+    if not fidelity.gaussian and noise:
+        photons = max(1.0, float(fidelity.y.abs().sum()) ** 2 / count / noise**2) / like.numel()
+    return Conditions(
+        noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), data_weight, lam, of_pictures, photons
+    )
+
+
+def _coarse_contrast(operator: Operator, y: Tensor, noise: float) -> float:
+    """The contrast as the lowest frequencies show it, which are all that stands out from heavy noise."""
+    like = operator.A_adjoint(y)
+    of_ones = operator.A(torch.ones_like(like))
+
+    def power(v: Tensor) -> float:
+        varying = v - best_offset(of_ones, v) * of_ones
+        return float(norm(shaped(operator.A_adjoint(varying), 1, knee=1 / 16))) ** 2
+
+    pictures = [shaped(noise_like(like, seed), 0.5, knee=1 / 64) for seed in range(DRAWS)]
+    of_picture = fmean(power(operator.A(picture / (flat(picture).std() or 1.0))) for picture in pictures)
+    of_noise = [power(noise * operator.measured(noise_like(y, seed))) for seed in range(DRAWS)]
+    return math.sqrt(max(power(y) - fmean(of_noise), stdev(of_noise)) / of_picture) if of_picture > 0 else 0.0
 
 
 def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Conditions:
@@ -55,15 +89,15 @@ def measure_block(fidelity: Fidelity, block: str, of_image: Conditions) -> Condi
     lam, start = fidelity.smoothness(block), fidelity.start()[block]
     noise = of_image.noise * math.sqrt(of_image.largest_eigenvalue / lam)
     contrast = float(norm(start)) / math.sqrt(start.numel()) or 1.0
-    return Conditions(noise, contrast, 1.0, of_image.data_weight or 1.0, lam, start)
+    return Conditions(noise, contrast, 1.0, of_image.data_weight or 1.0, lam, start=start)
 
 
 def variation(operator: Operator, y: Tensor) -> float:
     """The size of the part of y that no constant image explains."""
-    flat = operator.A(torch.ones_like(operator.A_adjoint(y)))
-    return float(norm(y - best_offset(flat, y) * flat))
+    of_ones = operator.A(torch.ones_like(operator.A_adjoint(y)))
+    return float(norm(y - best_offset(of_ones, y) * of_ones))
 
 
-def best_offset(flat: Tensor, y: Tensor) -> Tensor:
-    """The constant image that explains most of y, where `flat` holds the measurements of ones."""
-    return each(ratio(dot(flat, y), dot(flat, flat)), y)
+def best_offset(of_ones: Tensor, y: Tensor) -> Tensor:
+    """The constant image that explains most of y, where `of_ones` holds the measurements of ones."""
+    return each(ratio(dot(of_ones, y), dot(of_ones, of_ones)), y)

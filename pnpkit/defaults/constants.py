@@ -8,6 +8,14 @@ class Constants:
     """`*_noise` is the share of the noise that is assumed where nothing is measured. `*_contrast` is the share of
     the image's contrast that is assumed on top of it, and `*_start` the share that the level starts from."""
 
+    heavy_noise: float = 0.13
+    """The share of the contrast from which noise counts as heavy."""
+    heavy_margin: float = 0.15
+    """By how much the level then exceeds the noise, which an iteration does not leave quite white."""
+    drowning_noise: float = 5.0
+    """The multiple of the contrast at which the denoiser does no better than the linear start."""
+    enough_photons: float = 4.0
+    """How many make the noise of their sum look Gaussian."""
     # For an averaged denoiser.
     averaged_noise: float = 0.6
     averaged_contrast: float = 0.05

@@ -1,20 +1,26 @@
-"""The noise level of measurements, for any linear operator."""
+"""The noise level of measurements, for any linear operator.
+
+Noise shows where the picture does not: in the directions that the operator passes least, or in the flattest places.
+"""
 
 import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
-from ..core.krylov import spectral_measures
+from ..core.krylov import conjugate_gradients, spectral_measures
 from ..core.operator import Operator
 from ..core.space import ImageSpace
-from ..core.tensors import Entries, noise_like
+from ..core.tensors import Entries, dot, each, noise_like, norm, ratio
 
 STEPS, SETTLED = range(10, 61, 5), 0.02
 """The Lanczos steps at which the level is read, and the change between two readings that ends the search."""
 KNEE, DECAY = 1 / 12, 1.5
 SHARES = (0.15, 0.4)
 """Of the measurements' dimensions: the quietest, and those that show how the signal falls towards them."""
+WINDOW, FLATTEST, TEXTURE = 8, 0.1, 0.15
+"""The side of a place, the share of places that count as flat, and the share of the usual detail that those have."""
 
 
 def shaped(image: Tensor, power: float, knee: float) -> Tensor:
@@ -26,29 +32,73 @@ def shaped(image: Tensor, power: float, knee: float) -> Tensor:
 
 
 def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False) -> float:
-    """The standard deviation on each real number of one image's `y`.
+    """The standard deviation on each real number of one image's `y`."""
+    peak = float(y.abs().max())
+    if peak == 0:
+        return 0.0
+    # Unless they are counts, exact zeros only pad the measurements to a grid, or have been clipped.
+    seen = (operator.measured(torch.ones_like(y)) if zeros_count else y) != 0
+    level, at_most = _in_quiet_directions(operator, y / peak, Entries(seen))
+    if level < 0.9 * at_most and _is_local(operator, y):
+        unclipped = seen if zeros_count else seen & (y.abs() < peak)
+        if (flat := _in_flat_places(operator, y / peak, Entries(unclipped))) < at_most:
+            level = flat
+    return peak * level
+
+
+def _is_local(operator: Operator, y: Tensor) -> bool:
+    """Whether A'A keeps a point near its place, so that an edge does not spoil the flat parts."""
+    response = operator.A_adjoint(noise_like(y, 0)).abs()
+    point = torch.zeros_like(operator.A_adjoint(y)).flatten()
+    point[response.argmax()] = 1
+    energies = operator.gram(point.view(response.shape)).abs().square().flatten()
+    return bool(energies.topk(len(energies) // 4).values.sum() >= 0.999 * energies.sum())
+
+
+def _in_flat_places(operator: Operator, y: Tensor, measured: Entries) -> float:
+    """From the finest detail of y that a smooth picture cannot explain, against that of white noise."""
+
+    def covariance(v: Tensor) -> Tensor:
+        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 2, 1 / 8)))
+
+    of_ones = measured.of(operator.A(torch.ones_like(operator.A_adjoint(y))))
+    if of_ones.shape[1] < WINDOW**2:
+        return 0.0
+    rows, noise = measured.of(y), measured.of(noise_like(y, 0))
+    rows = rows - each(ratio(dot(of_ones, rows), dot(of_ones, of_ones)), rows) * of_ones
+    ridge = 1e-3 * float(norm(covariance(noise)) / norm(noise))
+    detail = conjugate_gradients(lambda v: covariance(v) + ridge * v, torch.cat([rows, noise]), steps=60)
+    energies = operator.A_adjoint(measured.spread(detail)).abs().square()
+    window = [min(WINDOW, side) for side in energies.shape[-2:]]
+    of_data, of_noise = avg_pool2d(energies.flatten(1, -3), window, WINDOW // 2).flatten(1).double()
+    informed = of_noise > 0.3 * of_noise.mean()  # which leaves out the holes of a mask
+    flat, usual = (_quantile(of_data[informed], q) / _quantile(of_noise[informed], q) for q in (FLATTEST, 0.5))
+    return math.sqrt(max(0.0, flat - TEXTURE * max(flat, usual)) / (1 - TEXTURE))
+
+
+def _quantile(values: Tensor, share: float) -> float:
+    return float(values.kthvalue(math.ceil(share * len(values))).values)
+
+
+def _in_quiet_directions(operator: Operator, y: Tensor, measured: Entries) -> tuple[float, float]:
+    """An estimate, and the level that it was extrapolated from.
 
     With C the spectrum of pictures, along an eigenvector of A C A' with a small eigenvalue t the measurements
     have about the power a t^DECAY + noise^2. That curve is fitted where t is smallest, and read at t = 0.
     """
-    peak = float(y.abs().max())
-    if peak == 0:
-        return 0.0
-    # Unless they are counts, exact zeros only pad the measurements to a grid.
-    measured = Entries((operator.measured(torch.ones_like(y)) if zeros_count else y) != 0)
 
     def covariance(v: Tensor) -> Tensor:
         return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, KNEE)))
 
     level = math.inf
-    for quadrature in spectral_measures(covariance, measured.of(torch.cat([y / peak, noise_like(y, 0)])), STEPS):
-        level, before = _level(*quadrature), level
+    for quadrature in spectral_measures(covariance, measured.of(torch.cat([y, noise_like(y, 0)])), STEPS):
+        before, (level, at_most) = level, _level(*quadrature)
         if abs(level - before) < SETTLED * level:
             break
-    return peak * level
+    return level, at_most
 
 
-def _level(nodes: Tensor, weights: Tensor) -> float:
+def _level(nodes: Tensor, weights: Tensor) -> tuple[float, float]:
     # No window is narrower than the gaps between the lowest nodes, or it would see those and not the spectrum.
     widths = nodes.max() * torch.logspace(math.log10(3.6 / nodes.shape[1] ** 2), 1, 40, dtype=torch.float64)
     windows = torch.exp(-((nodes / widths.clamp_min(1e-300)[:, None, None]) ** 2)) * weights
@@ -57,4 +107,4 @@ def _level(nodes: Tensor, weights: Tensor) -> float:
     first = min(int((dimensions < SHARES[0] * weights[1].sum()).sum()), len(widths) - 5)
     second = min(max(first + 4, int((dimensions < SHARES[1] * weights[1].sum()).sum())), len(widths) - 1)
     slope = ((level[second] - level[first]) / (position[second] - position[first])).nan_to_num(0, 0, 0)
-    return math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first])))
+    return math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first]))), math.sqrt(level[first])

@@ -73,6 +73,8 @@ class Builder:
         if "x" in asked and fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
             smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x")))
             start["x"] = smooth.to(start["x"])
+        if spec.solver.init is not None or not fidelity.is_like_squares:
+            schedule = replace(schedule, start_share=0.0)
         is_free = spec.solver.leaves_step_to_schedule
         problem = Problem(
             fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_free and schedule.is_fixed

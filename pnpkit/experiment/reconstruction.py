@@ -142,8 +142,8 @@ def _solve(
         fidelity, survey = setup.problem.select(slice(row, row + 1)).fidelity, experiment.survey(part)
         blocks, fit, warning = {name: solution.state[name] for name in setup.start}, None, None
         if solution.stop != "diverged":
-            if setup.problem.rough_prox or setup.schedule.is_fixed:
-                blocks["x"] = fidelity.finished(blocks["x"])
+            if setup.schedule.is_fixed:
+                blocks["x"] = fidelity.finished(blocks["x"].lerp(setup.start["x"][[row]], setup.schedule.start_share))
             fit, warning = misfit(fidelity, blocks, survey)
         start, x = (x + (0 if setup.spikes is None else setup.spikes) for x in (setup.start["x"][[row]], blocks["x"]))
         solved.append(

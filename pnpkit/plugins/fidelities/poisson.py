@@ -21,7 +21,7 @@ from ...core.structure import Curvature
 from ...core.tensors import cast, dot, each, flat, norm, ratio
 
 MID_GREY = 0.5
-EVENNESS = 0.2
+EVENNESS = 0.4
 """The share of the mean count in each measurement's variance, which keeps the dark parts from taking all the weight."""
 
 

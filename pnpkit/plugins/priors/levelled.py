@@ -1,12 +1,15 @@
 """Denoisers of (x, sigma): at one noise level, and as the stages of a schedule."""
 
+import math
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from ...core.prior import Prior
 from ...core.schedule import Schedule
+from ...core.space import ImageSpace
 from ...core.tensors import noise_like
 from .wrappers import core_of, with_core
 
@@ -29,11 +32,14 @@ class Stage(Prior):
     It then cannot build on its own artifacts, and its input stays like the noisy images that it was trained on.
     """
 
-    def __init__(self, final: AtLevel, sigma: float, number: int, dither: float) -> None:
-        self.final, self.sigma, self.number, self.dither = final, sigma, number, dither
+    def __init__(self, final: AtLevel, sigma: float, number: int, schedule: Schedule) -> None:
+        self.final, self.sigma, self.number = final, sigma, number
+        self.dither, self.smoothing = schedule.dither, schedule.smoothing
         self.per_image = final.per_image
 
     def denoise(self, x: Tensor) -> Tensor:
+        if self.smoothing:
+            x = _detail_swapped(x, self.sigma * noise_like(x, 2 * DITHER_SEED + self.number), self.smoothing)
         if self.dither:
             x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
         turns, mirrored = self.number % 4, self.number // 4 % 2
@@ -45,8 +51,19 @@ class Stage(Prior):
         return back.mT if mirrored else back
 
 
+def _detail_swapped(x: Tensor, noise: Tensor, width: float) -> Tensor:
+    """`x` under a Gaussian blur, with as much of `noise` as keeps white noise of that size white."""
+    both = torch.cat([x, noise])
+    for axis in (2, 3):  # mirrored, so that opposite borders do not mix
+        both = torch.cat([both, both.flip(axis)], axis)
+    passed = torch.exp(-2 * (math.pi * width) ** 2 * ImageSpace.of(both).squared_frequencies())
+    of_x, of_noise = torch.fft.fft2(both).chunk(2)
+    swapped = torch.fft.ifft2(passed * of_x + (1 - passed**2).sqrt() * of_noise).real
+    return swapped[..., : x.shape[2], : x.shape[3]]
+
+
 def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
     """`prior` at each level of the warm-up. None if someone else's wrapper hides the denoiser."""
     if not isinstance(final := core_of(prior), AtLevel):
         return None
-    return [with_core(prior, Stage(final, level, k, schedule.dither)) for k, level in enumerate(schedule.levels)]
+    return [with_core(prior, Stage(final, level, k, schedule)) for k, level in enumerate(schedule.levels)]
