@@ -11,7 +11,7 @@ from scipy import ndimage
 import pnpkit
 from benchmarks.harness import duration, table
 from pnpkit.experiment.metrics import psnr
-from pnpkit.io.arrays import read_array
+from pnpkit.io.files import read_image
 from pnpkit.plugins.operators.fourier import to_image
 
 from .sweeps import DATA
@@ -25,7 +25,7 @@ def espirit_tv(kspace, lines, weight):
 
 
 def real_kspace(folder):
-    full = read_array(DATA / "kspace/brain_8coil_full.cfl")
+    full = read_image(DATA / "kspace/brain_8coil_full.cfl").values
     reference = to_image(torch.tensor(full), centred=True).abs().square().sum(0).sqrt().numpy()
     inside = reference > 0.1 * reference.max()
 
@@ -69,9 +69,9 @@ def camera_shake(folder):
     for file, item in zip(
         files, pnpkit.solve(data={"measurements": files}, operator="blind_blur", out=folder), strict=True
     ):
-        sharp = read_array(file.with_name(f"{file.stem[:3]}_sharp.png")) / 255
+        sharp = read_image(file.with_name(f"{file.stem[:3]}_sharp.png")).values / 255
         rows.append(
-            (file.stem, *(psnr_up_to_a_shift(x, sharp) for x in (read_array(file) / 255, item.image[0].numpy())))
+            (file.stem, *(psnr_up_to_a_shift(x, sharp) for x in (read_image(file).values / 255, item.image[0].numpy())))
         )
     rows.append(("mean", *(fmean(row[column] for row in rows) for column in (1, 2))))
     table("Camera shake", ["Picture", "As it came", "Deblurred"], [(n, f"{a:.2f}", f"{b:.2f}") for n, a, b in rows])

@@ -1,16 +1,37 @@
 """File extensions and array layouts, which specs need to know without importing a reader."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".cfl")
 MEDICAL = (".nii", ".nii.gz", ".dcm")
 READABLE = PICTURES + ARRAYS + MEDICAL
+LOSSY = (".jpg", ".jpeg")
+_DICOM_PREAMBLE = 128
 
 
 def extension(name: object) -> str:
     """The known extension of a file name, in lower case, or ""."""
     return next((ending for ending in (*READABLE, ".hdr") if str(name).lower().endswith(ending)), "")
+
+
+def format_of(file: Path) -> str:
+    """Its extension. Scanners give DICOM files any name, so those are known by their content."""
+    if (ending := extension(file)) or not (file.is_file() and os.access(file, os.R_OK)):
+        return ending
+    with file.open("rb") as stream:
+        return ".dcm" if stream.read(_DICOM_PREAMBLE + 4)[_DICOM_PREAMBLE:] == b"DICM" else ""
+
+
+def readable_among(paths: Iterable[Path]) -> list[Path]:
+    visible = (path for path in paths if path.is_file() and not path.name.startswith("."))
+    return sorted(file for file in visible if format_of(file) in READABLE)
+
+
+def stem(file: Path) -> str:
+    return file.name[: len(file.name) - len(extension(file))] or "image"
 
 
 def bart_pair(file: Path) -> list[Path]:
@@ -28,9 +49,5 @@ def channels_last(shape: tuple[int, ...]) -> bool:
 
 
 def image_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """(channel, height, width) of one image in an array. Any further leading dimension counts slices."""
-    if channels_last(shape):
-        return (shape[2], *shape[:2])
-    if len(shape) == 3 and shape[0] > 4:
-        return (1, *shape[1:])
+    """(channel, height, width), from as many of them as a picture has."""
     return (1, 1, 1, *shape)[-3:]

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ..core import formats
 from ..core.blind import BlindOperator
 from ..core.errors import InputError, times
 from ..core.limits import require_memory
@@ -19,7 +18,7 @@ from ..core.space import ImageSpace
 from ..core.tensors import Shape
 from ..defaults.conditions import Conditions
 from ..defaults.schedule import plan
-from ..io.pictures import to_unit_range
+from ..io.image import Image
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
@@ -40,6 +39,7 @@ class Context:
     complex_images: bool = False
     measurements: Tensor | None = None
     slice: int = 0
+    slice_count: int = 1
     count: float = 1.0
     measure: Callable[[], Conditions] | None = None
     plan: Callable[[bool], Schedule] | None = None
@@ -72,10 +72,15 @@ class Context:
     def generator(self) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed)
 
+    def image(self, source: ArraySource) -> Image:
+        image = self.reader.image(source)
+        if image.map_sets > 1:
+            self.infer(f"Of the {image.map_sets} sets of maps along BART's dimension 4, the first is used.")
+        return image
+
     def array(self, source: ArraySource) -> Tensor:
-        array = self.reader.array(source)
-        if formats.extension(source.file) in formats.PICTURES:
-            array = to_unit_range(array)
+        image = self.image(source)
+        array = image.in_units(image.values) if image.levels else image.values
         return torch.from_numpy(array.astype(complex if array.dtype.kind == "c" else float))
 
     def weights(self, file: Path) -> dict[str, Tensor]:

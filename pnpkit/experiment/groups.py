@@ -88,7 +88,9 @@ def grouped(spec: Spec, inputs: list[Input], reader: Reader, device: torch.devic
     def group_of(entry: Input, is_complex: bool, measurements: Tensor | None = None, own: int | None = None) -> Group:
         """`own` is the position of a slice that has an operator to itself."""
         key = (entry.shape, entry.dtype, is_complex, None if own is None else (entry.name, own))
-        context = Context(entry.shape, entry.dtype, device, spec.seed, reader, is_complex, measurements, own or 0)
+        context = Context(entry.shape, entry.dtype, device, spec.seed, reader, is_complex, measurements)
+        if own is not None:
+            context = replace(context, slice=own, slice_count=len(stacks))
         return groups.setdefault(key, Group(spec, context, Stopwatch(reader)))
 
     for entry in inputs:

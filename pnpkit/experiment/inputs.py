@@ -1,7 +1,7 @@
 """A spec's data as named stacks of slices."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,113 +12,172 @@ from ..core import formats
 from ..core.errors import InputError, times
 from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
-from ..io.pictures import to_unit_range, white_level
+from ..io.image import Grid, Image, arranged
+from ..io.layout import with_axes
 from ..io.reader import Reader
 from ..registry import ArraySource
-from ..spec.model import Data, Spec
+from ..spec.model import Data, Spec, unbatched
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
 @dataclass(frozen=True)
 class Input:
-    """One file. Exactly one of `truth`, (slice, channel, height, width), and `measured` is set."""
+    """One file or series. Exactly one of `truth`, (slice, channel, height, width), and `measured` is set."""
 
     name: str
     source: ArraySource
     shape: Shape
     dtype: torch.dtype
+    original: Image
+    """The file without its values, and with the grid that the result lies on."""
     truth: Tensor | None = None
     measured: Tensor | None = None
-    white: float = 1.0
-    """The top of a picture's range."""
-    levels: int | None = None
-    """What the file's integers were divided by."""
     axes: str | None = None
-    """A letter of "tzcyx" for each dimension of `measured`, where the file or the spec states them."""
-    inferred: tuple[str, ...] = ()
-    """What neither the file nor the spec stated, as sentences."""
-    warnings: tuple[str, ...] = ()
+    """A letter of "zcyx" for each dimension of `measured`, where they are known."""
+    is_picture: bool = True
+    """Whether the file holds the same kind of thing as the result, unlike k-space or a sinogram."""
+
+    @property
+    def levels(self) -> int | None:
+        """What the file's integers were divided by."""
+        return self.original.levels
+
+    @property
+    def white(self) -> float | None:
+        """The top of the range, where the file states or implies it."""
+        return self.original.white and self.original.white / (self.levels or 1)
+
+    @property
+    def inferred(self) -> tuple[str, ...]:
+        """What neither the file nor the spec stated, as sentences."""
+        return self.original.inferred
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.original.warnings
 
     @property
     def extension(self) -> str:
-        return formats.extension(self.source.file)
+        return self.original.format
 
 
 def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
     data = spec.data
     key = "measurements" if data.measurements else "images" if data.images else "sample"
     sources = data.measurements or data.images or [_sample_file(str(data.sample))]
+    is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
     inputs = []
-    for name, source in zip(_names(sources), sources, strict=True):
-        with spec.blame("data", key):
-            array = reader.array(source, keep=False)
-        white, levels = 1.0, None
-        if not data.measurements or formats.extension(source.file) in formats.PICTURES:
-            white, levels = _range(array, source, data)
-            array = to_unit_range(array)
-        precise = array.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
-        dtype = torch.float64 if precise else torch.float32
-        if data.measurements:
-            with spec.blame("data", key):
-                shape, measured = _measurements(array, spec, source)
-            inputs.append(Input(name, source, shape, dtype, measured=measured, white=white, levels=levels))
-        else:
-            with spec.blame("data", key):
-                slices = as_slices(array, source)
-                require_pixels(slices.shape[2:], source)
-            with spec.blame("data", "crop"):
-                truth = _prepared(slices, data, source)
-            inputs.append(Input(name, source, tuple(truth.shape[1:]), dtype, truth=truth, white=white, levels=levels))
-    return inputs
+    with spec.blame("data", key):
+        for source, image in reader.images(sources if is_volume else unbatched(sources), data.axes):
+            if image.map_sets > 1:
+                raise InputError(
+                    f"{source} has {image.map_sets} sets along BART's dimension 4, which is for coil maps; take one "
+                    "with bart slice 4 0, or if they are slices, move them with bart transpose 4 13"
+                )
+            entry = _measurements(image, source, spec) if data.measurements else _ground_truth(image, source, spec)
+            inputs.append(replace(entry, original=entry.original.without_values()))
+    return [replace(entry, name=name) for entry, name in zip(inputs, _names(inputs), strict=True)]
 
 
-def _range(array: np.ndarray, source: ArraySource, data: Data) -> tuple[float, int | None]:
-    """The `white` and the `levels` of an input."""
-    levels = np.iinfo(array.dtype).max if array.dtype in (np.uint8, np.uint16) else None
-    if levels == 65535 and data.scale != "auto":  # its depth is only a guess
-        return data.scale, levels
-    return 1.0 if formats.extension(source.file) in formats.MEDICAL else white_level(array), levels
+def as_slices(image: Image, source: ArraySource) -> np.ndarray:
+    """An image or a volume as (slice, channel, height, width), in the units of ground truth."""
+    image = with_axes(image, source).in_unit_range()
+    return image.in_units(image.slices())
 
 
-def as_slices(array: np.ndarray, source: object) -> np.ndarray:
-    """(slice, channel, height, width), from any of the layouts that images are stored in."""
-    if array.ndim > 4:
-        raise InputError(f"{source} is {times(array.shape)}; an image or a volume has at most four dimensions")
-    if array.ndim == 4:
-        return array if array.shape[1] in (1, 3) or len(array) not in (1, 3) else array.swapaxes(0, 1)
-    shape = formats.image_shape(array.shape)
-    return (np.moveaxis(array, 2, 0) if formats.channels_last(array.shape) else array).reshape(-1, *shape)
+def _precision(values: np.ndarray, spec: Spec) -> torch.dtype:
+    precise = values.dtype in (np.float64, np.complex128) if spec.dtype == "auto" else spec.dtype == "float64"
+    return torch.float64 if precise else torch.float32
 
 
-def _prepared(slices: np.ndarray, data: Data, source: ArraySource) -> Tensor:
+def _tensor(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.array(values, order="C"))
+
+
+def _ground_truth(image: Image, source: ArraySource, spec: Spec) -> Input:
+    data, image = spec.data, with_axes(image, source).in_unit_range()
+    require_pixels(image.slices().shape[2:], source)
+    slices = image.in_units(image.slices())
     if data.sample:
         height, width = (side // 2 for side in slices.shape[2:])
         slices = slices[..., : 2 * height, : 2 * width].reshape(1, -1, height, 2, width, 2).mean((3, 5))
-    if data.grey and slices.shape[1] == 3:
-        slices = np.einsum("schw,c->shw", slices, _LUMINANCE).astype(slices.dtype)[:, None]
+        image = replace(image, format="")  # it is no file of the user's
+    image, slices = _greyed(image, slices, data)
     if data.crop:
         top, left = ((side - wanted) // 2 for side, wanted in zip(slices.shape[2:], data.crop, strict=True))
         if min(top, left) < 0:
-            raise InputError(f"{source} is {times(slices.shape[2:])}, smaller than the crop; make the crop smaller")
+            with spec.blame("data", "crop"):
+                raise InputError(f"{source} is {times(slices.shape[2:])}, smaller than the crop; make the crop smaller")
         slices = slices[..., top : top + data.crop[0], left : left + data.crop[1]]
-    return torch.from_numpy(slices.astype(np.result_type(slices, np.float32), order="C"))
+        image = replace(image, grid=Grid(1, (top, left)))
+    return Input("", source, slices.shape[1:], _precision(slices, spec), image, truth=_tensor(slices))
 
 
-def _measurements(array: np.ndarray, spec: Spec, source: ArraySource) -> tuple[Shape, Tensor]:
-    dims = spec.operator.slice_dims
-    if array.ndim == 3 and (2 * array.shape[2] < min(array.shape[:2]) if dims else formats.channels_last(array.shape)):
-        array = np.moveaxis(array, 2, 0)
-    if dims and array.ndim < dims:
-        array = array.reshape((1,) * (dims - array.ndim) + array.shape)
-    shape = (1, 1, *spec.data.shape)[-3:] if spec.data.shape else spec.operator.image_shape(array.shape)
+def _greyed(image: Image, slices: np.ndarray, data: Data) -> tuple[Image, np.ndarray]:
+    if not data.grey or (channels := slices.shape[1]) == 1:
+        return image, slices
+    if channels != 3:
+        unused = f"data.grey was not used, since {channels} channels are not red, green and blue."
+        return replace(image, warnings=(*image.warnings, unused)), slices
+    luminance = np.einsum("schw,c->shw", slices, _LUMINANCE).astype(slices.dtype)[:, None]
+    return replace(image, colour="grey", profile=None), luminance
+
+
+def _measurements(image: Image, source: ArraySource, spec: Spec) -> Input:
+    dims, sampling = spec.operator.slice_dims, spec.operator.picture_sampling()
+    if sampling or dims in (2, 3):
+        image = with_axes(image, source, dims)
+    elif not image.axes_are_stated:
+        image = replace(image, axes=None)
+    elif image.axes is None and formats.channels_last(image.values.shape):
+        image = with_axes(replace(image, axes="yxc", axes_are_stated=False), source)
+    axes, values = None, image.in_units(image.values if image.axes is None else image.slices())
+    if image.axes is not None:
+        image, values = _greyed(image, values, spec.data)
+        if dims == 2 and values.shape[1] > 1:
+            raise InputError(
+                f"{source} has {values.shape[1]} coils or channels, and {spec.operator.type} takes one; "
+                "use parallel_mri for coils, or data.grey for colours"
+            )
+        one_image = values.shape[1:]
+        axes = "z" * (len(values) > 1) + "c" * (values.shape[1] > 1 or dims == 3) + "yx"
+        values = arranged(values, "zcyx", axes)
+    if dims and values.ndim < dims:
+        values, axes = values.reshape((1,) * (dims - values.ndim) + values.shape), None
+    shape = _image_shape(one_image if sampling else values.shape, source, spec)
+    if sampling and spec.data.shape and len(spec.data.shape) < 3:
+        shape = (one_image[0], *shape[1:])
+    grid = None if dims else _grid(values, shape, sampling)
+    if grid is not None and image.axes is None and values.ndim == 2:
+        image = with_axes(image, source)
+    is_picture = grid is not None and image.axes is not None
+    image = replace(image, grid=grid or Grid())
+    return Input("", source, shape, _precision(values, spec), image, None, _tensor(values), axes, is_picture)
+
+
+def _image_shape(measured: Shape, source: ArraySource, spec: Spec) -> Shape:
+    shape = (1, 1, *spec.data.shape)[-3:] if spec.data.shape else spec.operator.image_shape(measured)
     if shape is None:
         raise InputError(
             f"{spec.operator.type} cannot tell the image's size from {source}; add data.shape: [height, width]"
         )
     require_pixels(shape[1:], f"the image behind {source}")
     require_entries(shape, f"the image behind {source}")
-    return tuple(shape), torch.from_numpy(array.astype(np.result_type(array, np.float32), order="C"))
+    return tuple(shape)
+
+
+def _grid(measured: np.ndarray, shape: Shape, sampling: tuple[int, float] | None) -> Grid | None:
+    """Where the image lies on measurements that are a picture. Real ones of its proportions count as one."""
+    size, wanted = np.array((1, *measured.shape)[-2:]), np.array(shape[1:])
+    if sampling is None:
+        factor = int(wanted[0] // size[0])
+        if np.iscomplexobj(measured) or (factor * size != wanted).any():
+            return None
+        sampling = (factor, (factor - 1) / 2)
+    factor, first = sampling
+    top, left = -(first + np.maximum(wanted - factor * size, 0) / 2) / factor
+    return Grid(1 / factor, (float(top), float(left)))
 
 
 def _sample_file(name: str) -> ArraySource:
@@ -127,9 +186,9 @@ def _sample_file(name: str) -> ArraySource:
     return ArraySource(file=Path(skimage.data.__file__).with_name(f"{name}.png"))
 
 
-def _names(sources: list[ArraySource]) -> Iterator[str]:
+def _names(inputs: list[Input]) -> Iterator[str]:
     """Each file's stem, numbered where two would give the same output on any file system."""
-    stems = [source.file.name[: -len(formats.extension(source.file))] if source.file else "image" for source in sources]
+    stems = [formats.stem(entry.source.file) if entry.source.file else "image" for entry in inputs]
     reserved, used = {stem.casefold() for stem in stems}, dict[str, int]()
     for stem in stems:
         count = used.get(stem.casefold(), 0) + 1

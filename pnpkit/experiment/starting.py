@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from ..core.errors import InputError, times
 from ..core.setup import Setup
-from ..io.pictures import to_unit_range
+from ..registry import ArraySource
 from .groups import Group, Slice
 from .inputs import as_slices
 
@@ -16,7 +17,7 @@ def with_given_start(setup: Setup, group: Group, parts: list[Slice], scales: lis
         return setup
     x = setup.start["x"].clone()
     with group.spec.blame("solver", "init"):
-        slices = as_slices(to_unit_range(group.context.reader.array(source)), source)
+        slices = _read_start(group, source)
         for image, part, scale in zip(setup.problem.operator.image(x), parts, scales, strict=True):
             if slices.shape[1:] != image.shape or 1 < len(slices) <= part.index:
                 raise InputError(
@@ -27,3 +28,13 @@ def with_given_start(setup: Setup, group: Group, parts: list[Slice], scales: lis
                 raise InputError(f"{source} is complex, but the image is real; start from a real image")
             image.copy_(torch.from_numpy(slices[part.index % len(slices)].copy()) / scale)
     return replace(setup, start={**setup.start, "x": x})
+
+
+def _read_start(group: Group, source: ArraySource) -> np.ndarray:
+    """Laid out as the image is, as an earlier result's NPY is, or else as the data are."""
+    reader, (channels, *size) = group.context.reader, group.context.shape
+    image, axes = reader.image(source), group.spec.data.axes
+    shape = image.values.shape
+    if image.axes is None and len(shape) in (3, 4) and list(shape[-2:]) == size:
+        axes = ("cz" if shape[0] == channels else "zc")[: len(shape) - 2] + "yx"
+    return as_slices(reader.image(source, axes if len(axes or "") == len(shape) else None), source)

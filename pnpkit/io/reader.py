@@ -1,8 +1,10 @@
 """Every input goes through a `Reader`, which validates it, reads it once and records its hash."""
 
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from torch import Tensor
 from ..core import formats
 from ..core.errors import InputError, one_line
 from ..registry import ArraySource
-from .arrays import pick, read_array
+from . import dicom
 from .atomic import sha256
 from .checkpoints import read_checkpoint
+from .files import read_image, selected
+from .image import Image
 
 
 class Reader:
@@ -24,21 +28,50 @@ class Reader:
         """Time spent on files, which does not count as solving."""
         self.derived: dict[object, Any] = {}
         """What components have made of the files."""
-        self._arrays: dict[tuple[object, ...], np.ndarray] = {}
+        self._images: dict[tuple[object, ...], Image] = {}
         self._weights: dict[Path, dict[str, Tensor]] = {}
 
-    def array(self, source: ArraySource, keep: bool = True) -> np.ndarray:
-        """Finite numbers, in the type that they were stored in."""
+    def image(self, source: ArraySource, axes: str | None = None, keep: bool = True) -> Image:
+        """Its values are finite numbers. `axes` are for a file that does not state its own."""
         if source.file is None:
-            return _checked(pick(_from_values(source.values), source.index, source), source)
-        key = (source.file, source.key, source.index)
-        if key in self._arrays:
-            return self._arrays[key]
+            return _checked(selected(Image(_from_values(source.values)), source.index, axes, source), source)
+        key = (source.file, source.key, source.index, axes)
+        if key in self._images:
+            return self._images[key]
         with self._reading(source.file):
-            array = _checked(read_array(source.file, source.key, source.index), source)
+            image = _checked(read_image(*key), source)
         if keep:
-            self._arrays[key] = array
-        return array
+            self._images[key] = image
+        return image
+
+    def images(self, sources: Sequence[ArraySource], axes: str | None = None) -> Iterator[tuple[ArraySource, Image]]:
+        """One for each source, but one for each series where the sources name all the DICOM files of a folder."""
+        series = self._series(sources)
+        for source in sources:
+            files = series.get(source.file) if source.file and source.key is None else None
+            if files is None or len(files) == 1:
+                yield source, self.image(source, axes, keep=False)
+            elif files:
+                whole = dicom.joined([self.image(ArraySource(file=file), keep=False) for file in files], files)
+                folder = ArraySource.model_construct(file=files[0].parent, index=source.index)
+                yield folder, selected(whole, source.index, axes, folder)
+
+    def _series(self, sources: Sequence[ArraySource]) -> dict[Path, list[Path]]:
+        """A series stands under its first file. Its others, and DICOM files without an image, have an empty list."""
+        named = {source.file for source in sources if source.file and formats.format_of(source.file) == ".dcm"}
+        series: dict[Path, list[Path]] = {}
+        for folder, count in Counter(file.parent for file in named).items():
+            present = formats.readable_among(folder.iterdir()) if count > 1 else []
+            files = [file for file in present if formats.format_of(file) == ".dcm"]
+            if not named.issuperset(files):
+                continue
+            places = {}
+            for file in files:
+                with self._reading(file):
+                    places[file] = dicom.place_of(file)
+            if found := dicom.in_series(places):
+                series |= {file: [] for file in files} | {min(members): members for members in found}
+        return series
 
     def weights(self, file: Path) -> dict[str, Tensor]:
         if file not in self._weights:
@@ -75,9 +108,10 @@ def _from_values(values: object) -> np.ndarray:
         raise InputError("the values are not an array; give numbers, in rows of equal length") from None
 
 
-def _checked(array: np.ndarray, source: ArraySource) -> np.ndarray:
+def _checked(image: Image, source: ArraySource) -> Image:
+    array = image.values
     if array.dtype.kind not in "biufc" or array.size == 0:
         raise InputError(f"{source} holds no numbers; give a numeric array that is not empty")
     if bad := int((~np.isfinite(array)).sum()):
         raise InputError(f"{source} holds NaN or infinity in {bad} of {array.size} entries; replace them")
-    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C", ndmin=1)
+    return replace(image, values=np.array(array, dtype=array.dtype.newbyteorder("="), order="C", ndmin=1))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..core.solver import Solver
     from ..core.space import ImageSpace
     from ..defaults.conditions import Conditions
+    from ..io.image import Image
 
 T = TypeVar("T")
 Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
@@ -65,6 +66,10 @@ class BuildContext(Protocol):
         """The position of those measurements in their volume."""
 
     @property
+    def slice_count(self) -> int:
+        """How many slices that volume has."""
+
+    @property
     def complex_images(self) -> bool: ...
 
     def generator(self) -> torch.Generator:
@@ -72,6 +77,9 @@ class BuildContext(Protocol):
 
     def array(self, source: ArraySource) -> Tensor:
         """The array on the CPU, in float64 or complex128. Its file's hash goes into the results."""
+
+    def image(self, source: ArraySource) -> Image:
+        """The same as a record: its stored `values`, and the `axes`, `white` and `alpha` that its file states."""
 
     def weights(self, file: Path) -> dict[str, Tensor]:
         """The tensors of a checkpoint, read without running code from it."""
@@ -137,6 +145,10 @@ class OperatorConfig(ComponentConfig):
 
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         """The shape of the image behind measurements of this shape; None if `data.shape` must say."""
+        return None
+
+    def picture_sampling(self) -> tuple[int, float] | None:
+        """If the measurements are a picture too: its pixels' spacing, and the first one's place, in the image's."""
         return None
 
     def unstated(self) -> str | None:

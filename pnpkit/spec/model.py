@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PositiveInt,
@@ -55,12 +56,23 @@ def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
             depth = len([part for part in Path(os.path.normpath(pattern)).parts if part != ".."])
             root = place.parents[min(depth, len(place.parents)) - 1]
             found = list(root.glob(str(place.relative_to(root))))
-        readable = [file for file in found if file.is_file() and formats.extension(file) in formats.READABLE]
-        if visible := sorted(file for file in readable if not file.name.startswith(".")):
+        if visible := formats.readable_among(found):
             return visible
     if not places[0].is_dir() and not glob.has_magic(str(pattern)):
         raise missing(places[0])
     raise ValueError(f"{places[0]} has no readable file; expected {', '.join(formats.READABLE)}")
+
+
+class Batch(ArraySource):
+    """A four-dimensional array from Python. It is several inputs, unless it is known to be one volume."""
+
+
+def unbatched(sources: list[ArraySource]) -> list[ArraySource]:
+    return [
+        part
+        for source in sources
+        for part in ([ArraySource(values=image) for image in source.values] if isinstance(source, Batch) else [source])
+    ]
 
 
 def _sources(value: Any, info: ValidationInfo) -> list[Any]:
@@ -73,13 +85,32 @@ def _sources(value: Any, info: ValidationInfo) -> list[Any]:
             raise ValueError("expected a list of files; for numbers, write {values: [...]}")
         return [source for entry in value for source in _sources(entry, info)]
     if getattr(value, "ndim", 0) == 4:
-        return [{"values": image} for image in value]
+        return [Batch(values=value)]
     return [array_source(value)]
 
 
 Sources = Annotated[
     list[ArraySource],
     BeforeValidator(_sources, json_schema_input_type=str | ArraySource | list[str | ArraySource]),
+]
+
+
+def _axis_letters(axes: str | None) -> str | None:
+    if axes is None:
+        return None
+    letters = set(axes.lower())
+    if len(letters) < len(axes) or not {"y", "x"} <= letters <= set("tzcyx"):
+        raise ValueError(f"expected y, x and any of t, z and c, each once, as in zyx or yxc, not {axes!r}")
+    return axes.lower()
+
+
+AxisLetters = Annotated[
+    str | None,
+    AfterValidator(_axis_letters),
+    Field(
+        description="For an array whose file does not say: a letter for each dimension, from t (time), z (slice), "
+        "c (channel or coil), y and x."
+    ),
 ]
 Sample = Literal["camera", "astronaut", "coffee", "chelsea", "coins", "moon", "phantom"]
 
@@ -96,6 +127,7 @@ class Data(Config):
         max_length=3,
         description="The image's shape, where the measurements do not tell it.",
     )
+    axes: AxisLetters = None
     crop: tuple[PositiveInt, PositiveInt] | None = Field(None, description="[height, width] of a centred crop.")
     grey: bool = Field(False, description="Convert colour images to luminance.")
     noise: float | None = Field(

@@ -11,15 +11,15 @@ from torch.nn.functional import interpolate
 
 from ..core.errors import InputError, times
 from ..experiment.inputs import as_slices
-from ..io.pictures import to_unit_range
 from ..io.reader import Reader
+from ..spec.model import unbatched
 from .model import TrainingData
 from .simulation import SIMULATORS
 
 
 class Pictures:
     def __init__(self, data: TrainingData, reader: Reader, seed: int) -> None:
-        sources = data.images or []
+        sources = unbatched(data.images or [])
         self.patch, self.zoom = data.patch, data.zoom
         count = data.held_out or math.ceil(len(sources) / 40)
         if count >= len(sources):
@@ -29,7 +29,7 @@ class Pictures:
         self.held_out: list[Tensor] = []
         digest = hashlib.sha256()
         for position, source in enumerate(sources):
-            slices = as_slices(to_unit_range(reader.array(source, keep=False)), source)
+            slices = as_slices(reader.image(source, data.axes, keep=False), source)
             if slices.dtype.kind == "c" or min(slices.shape[2:]) < data.patch:
                 raise InputError(
                     f"{source} is {times(slices.shape[2:])} {slices.dtype}; training needs real images of at least "

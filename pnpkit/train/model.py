@@ -6,13 +6,14 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ..plugins.networks import NetworkRef, Weights, one_of
 from ..registry import Config, OperatorRef, SolverRef
-from ..spec.model import Located, Sources
+from ..spec.model import AxisLetters, Located, Sources
 
 
 class TrainingData(Config):
     """Clean examples. Each channel of a colour image counts as a grey one."""
 
     images: Sources | None = Field(None, description="A file, folder, glob or list.")
+    axes: AxisLetters = Field(None, exclude=True)  # a checkpoint has the hash of the pictures as they were read
     simulated: Literal["coils", "kernels"] | None = Field(None, description="In place of images.")
     held_out: int | None = Field(None, ge=1, description="Images kept for validation. Default: one in 40.")
     patch: int = Field(72, ge=4, le=1024, description="The side of the random crops.")

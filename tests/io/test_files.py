@@ -1,7 +1,7 @@
 import h5py
+import imagecodecs
 import nibabel
 import numpy as np
-import png
 import pydicom
 import pytest
 import scipy.io
@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import pnpkit
-from pnpkit.io.arrays import read_array
+from pnpkit.io.files import read_image
 from tests.helpers import distance, picture
 
 GREY = (255 * picture(12, 15)[0].numpy()).round().astype(np.uint8)
@@ -20,6 +20,10 @@ NUMBERS = np.arange(6.0).reshape(2, 3) + 1j
 
 def truth(file, **data):
     return pnpkit.solve(data={"images": file, **data}, operator="inpainting", solver={"max_iter": 0})[0].truth.numpy()
+
+
+def read_array(file, key=None, index=None):
+    return read_image(file, key, index).values
 
 
 def reversed_palette(file):
@@ -35,7 +39,7 @@ def turned(file):
 
 
 def deep_png(file):
-    png.from_array(DEEP.reshape(12, -1), "RGB;16").save(file)
+    file.write_bytes(imagecodecs.png_encode(DEEP))
 
 
 @pytest.mark.parametrize(
@@ -209,10 +213,10 @@ def test_measurements_that_do_not_fit_are_explained():
         pnpkit.solve(data={"measurements": y, "shape": [2, 2]}, operator=operator)
 
 
-def test_twelve_bits_in_a_16_bit_file_fare_as_8_bits_do(tmp_path):
+def test_twelve_stated_bits_in_a_16_bit_file_fare_as_8_bits_do(tmp_path):
     results = []
     for name, pixels in (("8", GREY), ("12", (GREY * (4095 / 255)).round().astype(np.uint16))):
-        Image.fromarray(pixels).save(tmp_path / f"{name}.tif")
+        tifffile.imwrite(tmp_path / f"{name}.tif", pixels, ome=True, metadata={"SignificantBits": int(name)})
         (item,) = pnpkit.solve(data=tmp_path / f"{name}.tif", operator="inpainting", prior="tv", out=tmp_path / name)
         results.append((item.psnr, np.asarray(Image.open(tmp_path / name / f"{name}.png"), dtype=float)))
     assert results[1][0] == pytest.approx(results[0][0], abs=0.05) and abs(results[1][1] - results[0][1]).max() <= 2
@@ -236,5 +240,5 @@ def test_a_stated_scale_puts_16_bit_files_on_one_footing():
         return pnpkit.solve(data=data, operator="inpainting", prior="tv")[0].psnr
 
     assert psnr(1000) == pytest.approx(psnr(1100), abs=1.5)
-    with pytest.raises(pnpkit.InputError, match=r"read as 0 to 0\.0625; for 0\.1 of that, write 0\.006249"):
-        pnpkit.solve(data={"images": GREY.astype(np.uint16) * 16, "noise": 0.1}, operator="blur")
+    with pytest.raises(pnpkit.InputError, match=r"read as 0 to 0\.0625; for 0\.1 of that, write 0\.00625"):
+        pnpkit.solve(data={"images": GREY.astype(np.uint16) * 16, "noise": 0.1, "scale": 0.0625}, operator="blur")

@@ -12,10 +12,10 @@ import deepinv
 import torch
 from torch import Tensor, nn
 
-from ...core import formats
 from ...core.errors import InputError, one_line, suggest
 from ...core.tensors import cast
 from ...registry import ArraySource, BuildContext
+from ..operators import kernels
 from . import Call
 
 _BASES = {"physics": deepinv.physics.LinearPhysics, "models": deepinv.models.Denoiser}
@@ -122,8 +122,8 @@ def _value(key: str, value: Any, family: str, ctx: BuildContext) -> Any:
 
 def _tensor(key: str, source: ArraySource, ctx: BuildContext) -> Tensor:
     array = cast(ctx.array(source), ctx.dtype, ctx.device)
-    if key == "filter" and formats.extension(source.file) in formats.PICTURES:
-        array = array / array.sum()
+    if key == "filter" and not array.is_complex() and array.squeeze().ndim <= 2:
+        array = kernels.scaled(array, ctx, source)
     # deepinv wants a batch and a channel dimension on these, which files do not have.
     return array.reshape((1,) * (4 - array.ndim) + array.shape) if key in ("filter", "mask", "coil_maps") else array
 

@@ -26,6 +26,20 @@ class SameSizeConfig(OperatorConfig):
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         return formats.image_shape(measured)
 
+    def picture_sampling(self) -> tuple[int, float]:
+        return 1, 0.0
+
+
+class KernelConfig(OperatorConfig):
+    """An operator that reads a kernel."""
+
+    normalise: bool | None = Field(
+        None, description="Scale the kernel to sum to 1. Default: if it is a picture, or is in counts."
+    )
+    origin: Literal["centre", "corner"] | None = Field(
+        None, description="The kernel's entry for no shift. Default: the centre, unless it is laid out for an FFT."
+    )
+
 
 class MatrixConfig(OperatorConfig):
     """A dense matrix acting on the image, flattened row by row."""
@@ -174,11 +188,11 @@ class BlindBlurConfig(SameSizeConfig):
         return {"kernel": kernels.given(ctx, self.kernel, self.sigma)[None, None]}
 
 
-class BlurConfig(SameSizeConfig):
+class BlurConfig(SameSizeConfig, KernelConfig):
     """Convolution with a kernel, centred on its entry (height // 2, width // 2)."""
 
     type: Literal["blur"] = "blur"
-    kernel: ArrayRef | None = Field(None, description="Used as it is; a picture is scaled to sum to 1.")
+    kernel: ArrayRef | None = Field(None, description="The point spread function.")
     sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
     padding: Padding | None = Field(
         None,
@@ -203,7 +217,7 @@ class BlurConfig(SameSizeConfig):
         from . import kernels
         from .convolution import convolution, open_convolution
 
-        kernel = kernels.given(ctx, self.kernel, self.sigma)
+        kernel = kernels.given(ctx, self.kernel, self.sigma, self)
         if self.padding is None and ctx.measurements is not None:
             return open_convolution(kernel, ctx.shape)
         return convolution(kernel, ctx.shape, self.padding or "reflect")
@@ -213,7 +227,10 @@ class InpaintingConfig(SameSizeConfig):
     """Some pixels are measured and the others are lost."""
 
     type: Literal["inpainting"] = "inpainting"
-    mask: ArrayRef | None = Field(None, description="1 where a pixel is measured, 0 where it is lost.")
+    mask: ArrayRef | None = Field(None, description="An array of 0 and 1, or a picture or layer painted in two tones.")
+    marks: Literal["measured", "missing"] | None = Field(
+        None, description="What the mask's non-zero, white or opaque pixels are. Default: measured, unless in doubt."
+    )
     ratio: float | None = Field(None, gt=0, le=1, description="In place of mask: the share kept. Default 0.3.")
 
     @model_validator(mode="after")
@@ -227,13 +244,14 @@ class InpaintingConfig(SameSizeConfig):
     def build(self, ctx: BuildContext) -> Operator:
         from . import masks
         from .inpainting import Inpainting
+        from .painted import inpainting_mask
 
         if self.mask is not None:
-            return Inpainting(masks.read(ctx, self.mask))
+            return Inpainting(inpainting_mask(ctx, self.mask, self.marks))
         return Inpainting(masks.scattered(ctx.shape[1:], self.ratio or DEFAULT_RATIO, ctx.generator()))
 
 
-class DownsampleConfig(OperatorConfig):
+class DownsampleConfig(KernelConfig):
     """A low-pass filter, then every factor-th pixel: the model of super-resolution."""
 
     type: Literal["downsample"] = "downsample"
@@ -246,12 +264,16 @@ class DownsampleConfig(OperatorConfig):
         channels, height, width = formats.image_shape(measured)
         return None if self.padding == "valid" else (channels, height * self.factor, width * self.factor)
 
+    def picture_sampling(self) -> tuple[int, float]:
+        is_centred = self.padding == "valid" or not (self.kernel or self.filter == "none")
+        return self.factor, (self.factor - 1) / 2 if is_centred else 0.0
+
     def build(self, ctx: BuildContext) -> Operator:
         from . import kernels
         from .convolution import convolution
 
         if self.kernel:
-            return convolution(kernels.read(ctx, self.kernel), ctx.shape, self.padding, self.factor)
+            return convolution(kernels.read(ctx, self.kernel, self), ctx.shape, self.padding, self.factor)
         if ctx.measurements is not None and "filter" not in self.model_fields_set:
             ctx.infer("The picture is taken to have been shrunk by a bicubic filter; filter states another.")
         kernel = kernels.antialiasing(self.filter, self.factor)

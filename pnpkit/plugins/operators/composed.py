@@ -43,6 +43,14 @@ class ChainConfig(ComposedConfig):
             shape = shape and part.image_shape(shape)
         return shape
 
+    def picture_sampling(self) -> tuple[int, float] | None:
+        spacing, first = 1, 0.0
+        for part in self.operators:
+            if (sampling := part.picture_sampling()) is None:
+                return None
+            spacing, first = spacing * sampling[0], first + spacing * sampling[1]
+        return spacing, first
+
     def build(self, ctx: BuildContext) -> Operator:
         return self._on(ctx, ctx.space)
 

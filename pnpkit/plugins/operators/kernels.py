@@ -8,11 +8,18 @@ from torch import Tensor
 from ...core import formats
 from ...core.errors import InputError, times
 from ...registry import ArraySource, BuildContext
+from . import KernelConfig
+
+LEAST_PEAK_COUNT = 50
+"""An array with no negative lobe and a peak this high is a measurement, and no filter with a gain."""
 
 
-def read(ctx: BuildContext, source: ArraySource) -> Tensor:
-    kernel = ctx.array(source)
+def read(ctx: BuildContext, source: ArraySource, config: KernelConfig | None = None) -> Tensor:
+    kernel, alpha = ctx.array(source), ctx.image(source).alpha
+    kernel = kernel if alpha is None else kernel * torch.from_numpy(alpha.copy())
     kernel = torch.atleast_2d(kernel.squeeze() if kernel.ndim > 2 else kernel)
+    if kernel.is_complex() and not kernel.imag.any():  # BART has no other type
+        kernel = kernel.real
     if kernel.ndim != 2 or kernel.is_complex():
         raise InputError(
             f"the kernel in {source} is {times(kernel.shape)} {str(kernel.dtype).removeprefix('torch.')}; "
@@ -20,11 +27,68 @@ def read(ctx: BuildContext, source: ArraySource) -> Tensor:
         )
     if not kernel.any():
         raise InputError(f"the kernel in {source} is zero everywhere; give one that passes something")
-    return kernel / kernel.sum() if formats.extension(source.file) in formats.PICTURES else kernel
+    kernel = scaled(kernel, ctx, source, config.normalise if config else None)
+    origin = (config and config.origin) or _origin(kernel, ctx, source)
+    kernel = torch.fft.fftshift(kernel) if origin == "corner" else kernel
+    is_large = any(side > most for side, most in zip(kernel.shape, ctx.shape[-2:], strict=True))
+    return _trimmed(kernel) if is_large or origin == "corner" else kernel
 
 
-def given(ctx: BuildContext, source: ArraySource | None, sigma: float | None) -> Tensor:
-    return read(ctx, source) if source else gaussian(sigma or 1.6)
+def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bool | None = None) -> Tensor:
+    """A measured point spread function has no unit, so it sums to 1. Any other filter keeps its gain."""
+    total, peak = float(kernel.sum()), float(kernel.max())
+    if normalise and abs(total) <= 1e-6 * float(kernel.abs().sum()):
+        raise InputError(f"the kernel in {source} sums to 0, so it cannot be scaled to 1; remove normalise")
+    if normalise is not None:
+        return kernel / total if normalise else kernel
+    is_picture = ctx.image(source).format in formats.PICTURES
+    if not (total > 0 and (kernel.min() >= -peak / 4 or (is_picture and total > 0.1 * kernel.abs().sum()))):
+        return kernel
+    is_whole = source.file is not None and peak > 1 and torch.equal(kernel, kernel.round())
+    if is_picture or is_whole or peak >= LEAST_PEAK_COUNT:
+        if abs(total - 1) > 1e-3:
+            ctx.infer("The kernel was scaled to sum to 1; normalise: false keeps its gain.")
+        return kernel / total
+    if ctx.measurements is not None and abs(total - 1) > 0.05:
+        ctx.warn(f"The kernel sums to {total:.3g}, which divides the result's brightness; see normalise.")
+    return kernel
+
+
+def _origin(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> str:
+    """A kernel that is laid out for an FFT has its weight around the corner, and wraps to the far sides."""
+    weight = kernel.abs() / kernel.abs().sum()
+    profiles = [profile for profile in (weight.sum(1), weight.sum(0)) if len(profile) > 1]
+    if not profiles or min(map(len, profiles)) < 5:
+        return "centre"
+    quarters = [(len(profile) + 2) // 4 for profile in profiles]
+    ends = [(profile[: n + 1].sum(), profile[-n:].sum()) for profile, n in zip(profiles, quarters, strict=True)]
+    if any(near + far < 0.9 for near, far in ends) or weight[0, 0] < 0.1 * weight.max():
+        return "centre"
+    if any(min(profile[1], profile[-1]) > 0.02 * profile[0] for profile in profiles):
+        ctx.infer("The kernel is taken to be laid out for an FFT, around its corner; origin states its layout.")
+        return "corner"
+    if ctx.measurements is not None:
+        raise InputError(
+            f"the kernel in {source} has its weight in the corner, which would shift the picture; set origin: corner "
+            "if that entry stands for no shift, or origin: centre"
+        )
+    return "centre"
+
+
+def _trimmed(kernel: Tensor) -> Tensor:
+    """Without the empty margin, and with the same entry at its centre."""
+    window = []
+    for axis, side in enumerate(kernel.shape):
+        used = (kernel.abs().amax(1 - axis) > 1e-9 * kernel.abs().max()).nonzero()
+        reach = int((used - side // 2).abs().max())
+        window.append(slice(side // 2 - reach, side // 2 + reach + 1))
+    return kernel[*window]
+
+
+def given(
+    ctx: BuildContext, source: ArraySource | None, sigma: float | None, config: KernelConfig | None = None
+) -> Tensor:
+    return read(ctx, source, config) if source else gaussian(sigma or 1.6)
 
 
 def gaussian(sigma: float) -> Tensor:

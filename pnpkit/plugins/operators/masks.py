@@ -3,11 +3,14 @@
 import bisect
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ...core import formats
 from ...core.errors import InputError, times
 from ...core.tensors import Shape
+from ...io.image import Image
 from ...registry import ArraySource, BuildContext
 from . import DEFAULT_RATIO, KSpaceConfig
 
@@ -15,21 +18,43 @@ _OTHER = {"centre": "corner", "corner": "centre"}
 
 
 def read(ctx: BuildContext, source: ArraySource) -> Tensor:
-    """A (height, width) mask of 0 and 1. A single row or column stands for whole lines."""
-    given, size = ctx.array(source), ctx.shape[1:]
-    mask = torch.atleast_2d(given.abs())
-    if mask.ndim > 2:
-        mask = torch.atleast_2d(mask.squeeze())
+    """A (height, width) mask of 0 and 1."""
+    image = ctx.image(source)
+    shades = plane(image)
+    if image.format in formats.LOSSY and (np.abs(shades / (shades.max() or 1) - 0.5) > 0.1).all():
+        shades = shades > shades.max() / 2
+    if not shades.any():
+        raise InputError(f"the mask in {source} is zero everywhere; mark measured points with 1 and the others with 0")
+    return fitted(torch.from_numpy(two_valued(shades, source)), ctx, source)
+
+
+def plane(image: Image) -> np.ndarray:
+    """A mask's magnitudes, without the dimensions and the channels that say nothing. What is transparent is 0."""
+    values = np.abs(image.values * (1.0 if image.alpha is None else image.alpha))
+    if image.axes is None and formats.channels_last(values.shape):
+        values = np.moveaxis(values, 2, 0)
+    values = np.atleast_2d(values.squeeze() if values.ndim > 2 else values)
+    return values[0] if values.ndim == 3 and len(values) <= 4 and (values[:3] == values[0]).all() else values
+
+
+def two_valued(values: np.ndarray, source: ArraySource) -> np.ndarray:
+    if (count := len(np.unique(values[values != 0]))) > 1:
+        raise InputError(
+            f"the mask in {source} has {count} different non-zero values; "
+            "mark measured points with 1 and the others with 0"
+        )
+    return (values != 0).astype(float)
+
+
+def fitted(mask: Tensor, ctx: BuildContext, source: ArraySource) -> Tensor:
+    """At the image's size. A single row or column stands for whole lines."""
+    size = ctx.shape[1:]
     if mask.ndim != 2 or any(side not in (1, wanted) for side, wanted in zip(mask.shape, size, strict=True)):
         raise InputError(
-            f"the mask in {source} is {times(given.shape)}, but the image is {times(size)}; "
+            f"the mask in {source} is {times(mask.shape)}, but the image is {times(size)}; "
             "use a mask of the image's size, change data.crop, or give ratio instead"
         )
-    levels = mask[mask != 0].unique()
-    if len(levels) != 1:
-        cause = f"has {len(levels)} different non-zero values" if len(levels) else "is zero everywhere"
-        raise InputError(f"the mask in {source} {cause}; mark measured points with 1 and the others with 0")
-    return (mask != 0).double().expand(size)
+    return mask.expand(size)
 
 
 def scattered(size: Shape, ratio: float, generator: torch.Generator) -> Tensor:

@@ -1,17 +1,22 @@
 """Multi-coil MRI."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
+from ...core import formats
 from ...core.errors import InputError, times
 from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
-from ...registry import BuildContext
+from ...registry import ArraySource, BuildContext
 from . import BlindMriConfig, CoilsConfig, ParallelMriConfig, coils
 from .blind_mri import BlindFourier
 from .fourier import Sampling
 from .masks import kspace_mask
+
+_ORDERS = {2: ["yx"], 3: ["cyx", "yxc"], 4: ["zcyx", "yxcz", "yxzc", "zyxc", "czyx"]}
 
 
 def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
@@ -46,20 +51,37 @@ def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
 
 def known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
     if config.maps is not None:
-        return _from_file(ctx.array(config.maps) + 0j, ctx)
+        return _from_file(ctx, config.maps)
     return coils.simulated(config.coils, ctx.shape[1:]) if ctx.measurements is None else None
 
 
-def _from_file(maps: Tensor, ctx: BuildContext) -> Tensor:
-    size, given = ctx.shape[1:], maps.shape
-    if maps.ndim == 4 and ctx.slice < len(maps):
-        maps = maps[ctx.slice]
-    if maps.ndim == 3 and maps.shape[1:] != size:
-        maps = maps.movedim(2, 0)
-    count = len(maps) if ctx.measurements is None else len(ctx.measurements)
-    if maps.shape != (count, *size):
-        raise InputError(f"the maps are {times(given)}; give {count}x{times(size)}, or that for each slice")
-    return maps
+def _from_file(ctx: BuildContext, source: ArraySource) -> Tensor:
+    """The maps of the slice in hand. Where the file states no axes, the k-space's sizes tell them."""
+    image, size = ctx.image(source), ctx.shape[1:]
+    orders = [image.axes] if image.axes and image.axes_are_stated else _ORDERS.get(image.values.ndim, [])
+    if image.format == ".mat":
+        orders = sorted(orders, key=lambda axes: not axes.startswith("yx"))
+    coil_count = None if ctx.measurements is None else len(ctx.measurements)
+    layouts = {axes: replace(image, axes=axes).slices() for axes in orders}
+    if image.format in formats.PICTURES + formats.MEDICAL and image.values.ndim == 3 and ctx.slice_count == 1:
+        layouts["cyx"] = image.values[None]  # a stack of pages, with a coil on each
+    fitting = {
+        axes: maps
+        for axes, maps in layouts.items()
+        if maps.shape[2:] == size and len(maps) in (1, ctx.slice_count) and coil_count in (None, maps.shape[1])
+    }
+    if not fitting:
+        wanted = f"{coil_count or 'coils'}x{times(size)}"
+        each = f", or {ctx.slice_count}x{wanted} for each slice" if ctx.slice_count > 1 else "; index chooses a slice"
+        raise InputError(f"the maps are {times(image.values.shape)}; give {wanted}{each}")
+    axes, maps = next(iter(fitting.items()))
+    if axes == "yxcz" and "yxzc" in fitting:
+        raise InputError(f"{source} has as many coils as slices; save the maps as (slice, coil, height, width)")
+    if len(maps) < ctx.slice_count:
+        ctx.warn(f"All {ctx.slice_count} slices share the one set of coil maps that was given.")
+    elif len(fitting) > 1 and len(maps) > 1:
+        ctx.infer("The maps were read as (slice, coil, height, width).")
+    return torch.from_numpy(image.in_units(maps[ctx.slice % len(maps)]).astype(complex))
 
 
 class ParallelFourier(Operator):
