@@ -79,9 +79,15 @@ def replay(witness: str | Path, spec: SpecSource = None, /, *, device: Device = 
 
 
 def denoiser(
-    model: Callable[..., Tensor], *, sigma: float | None = None, output: Literal["image", "noise"] = "image"
+    model: Callable[..., Tensor],
+    *,
+    sigma: float | Literal["auto"] | None = None,
+    output: Literal["image", "noise"] = "image",
 ) -> PriorConfig:
-    """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise."""
+    """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise.
+
+    With `sigma="auto"` it gets the schedule of the default prior.
+    """
     return LivePrior(object=model, sigma=sigma, output=output)
 
 

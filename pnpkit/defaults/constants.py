@@ -1,4 +1,4 @@
-"""The numbers in the default schedule that were fitted to pictures. `python -m fitting` fits them again."""
+"""The numbers in the defaults that were fitted to pictures. `python -m pnpkit.defaults.fit` fits them again."""
 
 from dataclasses import dataclass
 
@@ -31,6 +31,21 @@ class Constants:
     """Their size as a share of the contrast, over lost / sqrt(coverage)."""
     most_artifacts: float = 0.35
     dither: float = 0.45
+    # The linear start: pictures' spectrum is flat below the knee, in cycles per pixel.
+    start_knee: float = 1 / 32
+    start_peak: float = 50.0
+    """That spectrum at frequency zero, over the variance."""
+    # The noise estimate: the knee again, and the power of an eigenvalue that the signal falls with.
+    quiet_knee: float = 1 / 12
+    quiet_decay: float = 1.5
+    quiet_share: float = 0.15
+    """Of the measurements' dimensions: the quietest."""
+    quiet_slope_share: float = 0.4
+    """Those that show how the signal falls towards the quietest."""
+    flat_share: float = 0.1
+    """Of the places in an image: those that count as flat."""
+    flat_detail: float = 0.15
+    """The share of the usual detail that flat places have."""
 
 
 FITTED = Constants()

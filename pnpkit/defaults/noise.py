@@ -13,14 +13,12 @@ from ..core.krylov import conjugate_gradients, spectral_measures
 from ..core.operator import Operator
 from ..core.space import ImageSpace
 from ..core.tensors import Entries, dot, each, noise_like, norm, ratio
+from .constants import FITTED, Constants
 
 STEPS, SETTLED = range(10, 61, 5), 0.02
 """The Lanczos steps at which the level is read, and the change between two readings that ends the search."""
-KNEE, DECAY = 1 / 12, 1.5
-SHARES = (0.15, 0.4)
-"""Of the measurements' dimensions: the quietest, and those that show how the signal falls towards them."""
-WINDOW, FLATTEST, TEXTURE = 8, 0.1, 0.15
-"""The side of a place, the share of places that count as flat, and the share of the usual detail that those have."""
+WINDOW = 8
+"""The side of a place that may be flat."""
 
 
 def shaped(image: Tensor, power: float, knee: float) -> Tensor:
@@ -31,17 +29,17 @@ def shaped(image: Tensor, power: float, knee: float) -> Tensor:
     return filtered if image.is_complex() else filtered.real
 
 
-def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False) -> float:
+def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False, constants: Constants = FITTED) -> float:
     """The standard deviation on each real number of one image's `y`."""
     peak = float(y.abs().max())
     if peak == 0:
         return 0.0
     # Unless they are counts, exact zeros only pad the measurements to a grid, or have been clipped.
     seen = (operator.measured(torch.ones_like(y)) if zeros_count else y) != 0
-    level, at_most = _in_quiet_directions(operator, y / peak, Entries(seen))
+    level, at_most = _in_quiet_directions(operator, y / peak, Entries(seen), constants)
     if level < 0.9 * at_most and _is_local(operator, y):
         unclipped = seen if zeros_count else seen & (y.abs() < peak)
-        if (flat := _in_flat_places(operator, y / peak, Entries(unclipped))) < at_most:
+        if (flat := _in_flat_places(operator, y / peak, Entries(unclipped), constants)) < at_most:
             level = flat
     return peak * level
 
@@ -55,7 +53,7 @@ def _is_local(operator: Operator, y: Tensor) -> bool:
     return bool(energies.topk(len(energies) // 4).values.sum() >= 0.999 * energies.sum())
 
 
-def _in_flat_places(operator: Operator, y: Tensor, measured: Entries) -> float:
+def _in_flat_places(operator: Operator, y: Tensor, measured: Entries, c: Constants) -> float:
     """From the finest detail of y that a smooth picture cannot explain, against that of white noise."""
 
     def covariance(v: Tensor) -> Tensor:
@@ -72,39 +70,39 @@ def _in_flat_places(operator: Operator, y: Tensor, measured: Entries) -> float:
     window = [min(WINDOW, side) for side in energies.shape[-2:]]
     of_data, of_noise = avg_pool2d(energies.flatten(1, -3), window, WINDOW // 2).flatten(1).double()
     informed = of_noise > 0.3 * of_noise.mean()  # which leaves out the holes of a mask
-    flat, usual = (_quantile(of_data[informed], q) / _quantile(of_noise[informed], q) for q in (FLATTEST, 0.5))
-    return math.sqrt(max(0.0, flat - TEXTURE * max(flat, usual)) / (1 - TEXTURE))
+    flat, usual = (_quantile(of_data[informed], q) / _quantile(of_noise[informed], q) for q in (c.flat_share, 0.5))
+    return math.sqrt(max(0.0, flat - c.flat_detail * max(flat, usual)) / (1 - c.flat_detail))
 
 
 def _quantile(values: Tensor, share: float) -> float:
     return float(values.kthvalue(math.ceil(share * len(values))).values)
 
 
-def _in_quiet_directions(operator: Operator, y: Tensor, measured: Entries) -> tuple[float, float]:
+def _in_quiet_directions(operator: Operator, y: Tensor, measured: Entries, c: Constants) -> tuple[float, float]:
     """An estimate, and the level that it was extrapolated from.
 
     With C the spectrum of pictures, along an eigenvector of A C A' with a small eigenvalue t the measurements
-    have about the power a t^DECAY + noise^2. That curve is fitted where t is smallest, and read at t = 0.
+    have about the power a t^quiet_decay + noise^2. That curve is fitted where t is smallest, and read at t = 0.
     """
 
     def covariance(v: Tensor) -> Tensor:
-        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, KNEE)))
+        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, c.quiet_knee)))
 
     level = math.inf
     for quadrature in spectral_measures(covariance, measured.of(torch.cat([y, noise_like(y, 0)])), STEPS):
-        before, (level, at_most) = level, _level(*quadrature)
+        before, (level, at_most) = level, _level(*quadrature, c)
         if abs(level - before) < SETTLED * level:
             break
     return level, at_most
 
 
-def _level(nodes: Tensor, weights: Tensor) -> tuple[float, float]:
+def _level(nodes: Tensor, weights: Tensor, c: Constants) -> tuple[float, float]:
     # No window is narrower than the gaps between the lowest nodes, or it would see those and not the spectrum.
     widths = nodes.max() * torch.logspace(math.log10(3.6 / nodes.shape[1] ** 2), 1, 40, dtype=torch.float64)
     windows = torch.exp(-((nodes / widths.clamp_min(1e-300)[:, None, None]) ** 2)) * weights
     power, dimensions = windows.sum(2).T
-    level, position = power / dimensions, (windows[:, 1] @ nodes[1] ** DECAY) / dimensions
-    first = min(int((dimensions < SHARES[0] * weights[1].sum()).sum()), len(widths) - 5)
-    second = min(max(first + 4, int((dimensions < SHARES[1] * weights[1].sum()).sum())), len(widths) - 1)
+    level, position = power / dimensions, (windows[:, 1] @ nodes[1] ** c.quiet_decay) / dimensions
+    first = min(int((dimensions < c.quiet_share * weights[1].sum()).sum()), len(widths) - 5)
+    second = min(max(first + 4, int((dimensions < c.quiet_slope_share * weights[1].sum()).sum())), len(widths) - 1)
     slope = ((level[second] - level[first]) / (position[second] - position[first])).nan_to_num(0, 0, 0)
     return math.sqrt(max(0.0, float(level[first] - slope.clamp_min(0) * position[first]))), math.sqrt(level[first])

@@ -71,7 +71,7 @@ class Builder:
             fidelity, spikes, kept = despiked()
             _mention_spikes(survey, int(spikes.count_nonzero()), are_kept=kept is not None)
         if "x" in asked and fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
-            smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x")))
+            smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x"), survey.constants))
             start["x"] = smooth.to(start["x"])
         if spec.solver.init is not None or not fidelity.is_like_squares:
             schedule = replace(schedule, start_share=0.0)
@@ -92,7 +92,11 @@ class Builder:
 
     def _context(self, group: Group, dtype: torch.dtype, survey: Survey) -> Context:
         return replace(
-            group.context, dtype=dtype, complex_images=group.operator(dtype).complex_images, count=survey.count
+            group.context,
+            dtype=dtype,
+            complex_images=group.operator(dtype).complex_images,
+            count=survey.count,
+            constants=survey.constants,
         )
 
     def _fidelity(self, group: Group, context: Context, y: Tensor, survey: Survey) -> Fidelity:

@@ -17,6 +17,7 @@ from ..core.schedule import Schedule
 from ..core.space import ImageSpace
 from ..core.tensors import Shape
 from ..defaults.conditions import Conditions
+from ..defaults.constants import FITTED, Constants
 from ..defaults.schedule import plan
 from ..io.image import Image
 from ..io.reader import Reader
@@ -40,6 +41,7 @@ class Context:
     measurements: Tensor | None = None
     slice: int = 0
     slice_count: int = 1
+    constants: Constants = FITTED
     count: float = 1.0
     measure: Callable[[], Conditions] | None = None
     plan: Callable[[bool], Schedule] | None = None
@@ -62,7 +64,7 @@ class Context:
         return self.measure()
 
     def schedule(self, is_averaged: bool = False) -> Schedule:
-        return self.plan(is_averaged) if self.plan else plan(self.conditions(), is_averaged)
+        return self.plan(is_averaged) if self.plan else plan(self.conditions(), is_averaged, self.constants)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self.reader.derived:

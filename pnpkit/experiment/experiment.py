@@ -10,6 +10,7 @@ from torch import Tensor
 from ..accel.precision import full_precision
 from ..core.errors import InputError, times
 from ..core.setup import Setup
+from ..defaults.constants import FITTED, Constants
 from ..io.reader import Reader
 from ..spec.model import Spec
 from .building import Builder
@@ -24,8 +25,8 @@ from .units import Units, brightest, units_of
 
 
 class Experiment:
-    def __init__(self, spec: Spec, device: str | torch.device = "auto") -> None:
-        self.spec, self.reader = spec, Reader()
+    def __init__(self, spec: Spec, device: str | torch.device = "auto", constants: Constants = FITTED) -> None:
+        self.spec, self.reader, self._constants = spec, Reader(), constants
         given = [source.values for source in spec.data.images or spec.data.measurements or []]
         devices = [values.device for values in given if isinstance(values, Tensor)]
         self.device = devices[0] if devices and device == "auto" else choose_device(device)
@@ -67,7 +68,7 @@ class Experiment:
 
     def survey(self, part: Slice) -> Survey:
         if part.key not in self._surveys:
-            self._surveys[part.key] = Survey(self.spec, part.input, self.scale(part.input))
+            self._surveys[part.key] = Survey(self.spec, part.input, self.scale(part.input), self._constants)
         return self._surveys[part.key]
 
     def release(self, part: Slice) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..core.fidelity import Fidelity
+from ..defaults.constants import FITTED, Constants
 from ..defaults.noise import estimate_noise
 from ..spec.model import Spec
 from .inputs import Input
@@ -13,8 +14,8 @@ T = TypeVar("T")
 
 
 class Survey:
-    def __init__(self, spec: Spec, entry: Input, scale: float) -> None:
-        self.spec, self.scale = spec, scale
+    def __init__(self, spec: Spec, entry: Input, scale: float, constants: Constants = FITTED) -> None:
+        self.spec, self.scale, self.constants = spec, scale, constants
         self.count = spec.fidelity.simulated_count or 1.0
         """One count of the measurements, in the prior's units."""
         if spec.data.measurements:
@@ -47,7 +48,7 @@ class Survey:
         return max(known or 0.0, self.once("noise", lambda: self._estimated(fidelity)))
 
     def _estimated(self, fidelity: Fidelity) -> float:
-        noise = estimate_noise(fidelity.operator, fidelity.signal, zeros_count=not fidelity.gaussian)
+        noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
         remedy = "; data.noise states it" if fidelity.gaussian and not fidelity.operator.is_blind else ""
         self.inferred.append(f"The noise is estimated at {noise * self.scale:.3g}{remedy}.")
         return noise

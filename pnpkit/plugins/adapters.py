@@ -20,6 +20,7 @@ from ..core.problem import apply_prior
 from ..registry import BuildContext
 from .deepinv.denoisers import Stateless
 from .priors.convolutional import ConvPrior
+from .priors.levelled import AtLevel
 from .priors.wrappers import Wrapper
 
 
@@ -99,10 +100,27 @@ def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: 
             prior = ConvPrior(network)
             prior.bounds = FunctionPrior(built, built).bounds
             return prior
-    module = speed_up(private_copy(built, ctx.dtype, ctx.device))
-    if type(built).__module__.startswith("deepinv."):
-        module = Stateless(module)
+    module = _prepared(built, ctx)
     return _fitted(FunctionPrior(bind(module), module), module, ctx)
+
+
+def with_schedule(built: Any, ctx: BuildContext, output: str = "image") -> Prior:
+    """A denoiser of (x, sigma), at the level that the measurements call for."""
+    if not callable(built) or isinstance(built, Prior):
+        raise InputError(f"a {type(built).__name__} takes no noise level; give a module or a function of (x, sigma)")
+    model = _prepared(built, ctx) if isinstance(built, nn.Module) else built
+
+    def denoise(x: Tensor, sigma: float) -> Tensor:
+        return x - model(x.clone(), sigma) if output == "noise" else model(x, sigma)
+
+    prior, declared = AtLevel(denoise, ctx.schedule().level or 0.0), FunctionPrior(model, model)
+    prior.local, prior.per_image = declared.local, declared.per_image
+    return _fitted(prior, model, ctx) if isinstance(model, nn.Module) else prior
+
+
+def _prepared(module: nn.Module, ctx: BuildContext) -> nn.Module:
+    quick = speed_up(private_copy(module, ctx.dtype, ctx.device))
+    return Stateless(quick) if type(module).__module__.startswith("deepinv.") else quick
 
 
 def _is_from_deepinv(built: Any) -> bool:

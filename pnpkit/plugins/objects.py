@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import NonNegativeFloat, field_serializer
 
 from ..registry import BuildContext, ComponentConfig, Config, OperatorConfig, PriorConfig, SolverConfig
 
@@ -31,12 +31,18 @@ class LiveOperator(_Live, OperatorConfig):
 class LivePrior(_Live, PriorConfig):
     type: Literal["python"] = "python"
     strength = "sigma"
-    sigma: float | None = Field(None, ge=0)
+    sigma: NonNegativeFloat | Literal["auto"] | None = None
     output: Literal["image", "noise"] = "image"
 
-    def build(self, ctx: BuildContext) -> Any:
-        from .adapters import as_prior
+    @property
+    def wants_long_steps(self) -> bool:
+        return self.sigma == "auto"
 
+    def build(self, ctx: BuildContext) -> Any:
+        from .adapters import as_prior, with_schedule
+
+        if self.sigma == "auto":
+            return with_schedule(self.object, ctx, self.output)
         return as_prior(self.object, ctx, self.sigma, self.output)
 
 

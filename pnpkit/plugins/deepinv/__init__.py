@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, SerializeAsAny, ValidationInfo, model_validator
 
 from ...core import formats
 from ...registry import (
@@ -84,13 +84,22 @@ class DeepinvPriorConfig(Call, PriorConfig):
     """Any denoiser of deepinv, made stateless."""
 
     type: Literal["deepinv"] = "deepinv"
-    sigma: float = Field(0.05, ge=0, description="Its second argument: a noise level, threshold or weight.")
+    sigma: NonNegativeFloat | Literal["auto"] = Field(
+        0.05,
+        description="Its second argument: a noise level, threshold or weight. auto is the default schedule.",
+    )
     strength = "sigma"
 
+    @property
+    def wants_long_steps(self) -> bool:
+        return self.sigma == "auto"
+
     def build(self, ctx: BuildContext) -> Prior:
-        from ..adapters import as_prior
+        from ..adapters import as_prior, with_schedule
         from .construction import construct
 
+        if self.sigma == "auto":
+            return with_schedule(construct(self, "models", ctx), ctx)
         return as_prior(construct(self, "models", ctx), ctx, self.sigma)
 
 
