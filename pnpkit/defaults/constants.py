@@ -19,10 +19,12 @@ class Constants:
     # For an averaged denoiser.
     averaged_noise: float = 0.6
     averaged_contrast: float = 0.05
+    averaged_heavy_noise: float = 0.7
     # For any other, where the solver has a step of its own.
     stepped_noise: float = 0.35
     stepped_contrast: float = 0.02
     stepped_start: float = 0.5
+    stepped_heavy_noise: float = 0.5
     # Where the schedule chooses the step too.
     free_noise: float = 0.7
     free_contrast: float = 0.02
@@ -44,7 +46,7 @@ class Constants:
     """Those that show how the signal falls towards the quietest."""
     flat_share: float = 0.1
     """Of the places in an image: those that count as flat."""
-    flat_detail: float = 0.15
+    flat_detail: float = 0.3
     """The share of the usual detail that flat places have."""
 
 

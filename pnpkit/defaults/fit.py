@@ -43,7 +43,7 @@ def problems(constant: str) -> Iterator[tuple[dict[str, Any], float, bool]]:
                 ({"operator": operator, **c}, 0.0, True) for c in counts if operator["type"] in ("blur", "inpainting")
             )
         else:
-            noises = (0.03, 0.2) if family in ("heavy", "start") else (0.0, 0.02)
+            noises = (0.03, 0.2) if "heavy" in constant or family == "start" else (0.0, 0.02)
             yield from (({"operator": operator, **parts}, noise, family not in ("quiet", "flat")) for noise in noises)
 
 

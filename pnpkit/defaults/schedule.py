@@ -22,17 +22,19 @@ SETTLING = 6
 def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     """`is_averaged` says that the denoiser is, so that the run converges."""
     noise, contrast, lost, c = conditions.noise, conditions.contrast, 1 - conditions.coverage, constants
-    # Faint noise hides below the artifacts. Heavy noise is all that the denoiser sees, and must be told in full.
-    heaviness = 1 - 1 / (1 + (noise / (c.heavy_noise * contrast)) ** 4)
     is_iterated = lost > 0.01 or math.isfinite(conditions.photons)
     # Single photons look like detail, not like noise. A Gaussian of this width gathers enough of them.
     smoothing = math.sqrt(max(0.0, c.enough_photons / conditions.photons - 1) / (4 * math.pi))
     start_share = 1 - 1 / (1 + (noise / (c.drowning_noise * contrast)) ** 2 / conditions.picture_coverage)
     fixed = Schedule(smoothing=smoothing, start_share=start_share if start_share > 0.02 else 0.0, is_fixed=True)
 
-    def assumed_noise(share_of_noise: float, share_of_contrast: float) -> float:
+    def heaviness(threshold: float) -> float:
+        """Faint noise hides below the artifacts. Heavy noise is all that the denoiser sees, so it is told in full."""
+        return 1 - 1 / (1 + (noise / (threshold * contrast)) ** 4)
+
+    def assumed_noise(share_of_noise: float, share_of_contrast: float, heavy: float, in_full: float = 1.0) -> float:
         """Where all is measured it is the noise itself, so denoising is one call at that level."""
-        share = 1 - lost * (1 - share_of_noise) * (1 - heaviness)
+        share = (1 - heavy) * (1 - lost * (1 - share_of_noise)) + heavy * in_full
         return math.hypot(share * noise, share_of_contrast * contrast * max(lost, 0.02))
 
     def descent(start: float, level: float, count: int) -> list[float]:
@@ -40,18 +42,23 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
 
     if is_averaged:  # its fixed point is the answer, whatever the way there
         weight = conditions.data_weight or 1.0
-        return Schedule(math.sqrt(weight) * assumed_noise(c.averaged_noise, c.averaged_contrast), data_weight=weight)
+        return Schedule(
+            math.sqrt(weight) * assumed_noise(c.averaged_noise, c.averaged_contrast, heaviness(c.averaged_heavy_noise)),
+            data_weight=weight,
+        )
     if (weight := conditions.data_weight or 0.0) > 0:
-        level = math.sqrt(weight) * assumed_noise(c.stepped_noise, c.stepped_contrast)
+        heavy, in_full = heaviness(c.stepped_heavy_noise), math.sqrt(conditions.picture_coverage)
+        level = math.sqrt(weight) * assumed_noise(c.stepped_noise, c.stepped_contrast, heavy, in_full)
         levels = descent(c.stepped_start, level, 2 * DESCENT)
         return replace(fixed, level=level, levels=levels, data_weight=weight, length=len(levels) + SETTLING)
     # With the step free, the network can stay at the level of the artifacts, where it is at its best.
-    assumed = assumed_noise(c.free_noise, c.free_contrast)
+    heavy = heaviness(c.heavy_noise)
+    assumed = assumed_noise(c.free_noise, c.free_contrast, heavy)
     artifacts = contrast * min(c.most_artifacts, c.artifacts * lost / math.sqrt(1.001 - lost))
-    stretch = (1 - heaviness) * (1 + lost) + heaviness / math.sqrt(conditions.picture_coverage)
+    stretch = (1 - heavy) * (1 + lost) + heavy / math.sqrt(conditions.picture_coverage)
     level = math.hypot(assumed * stretch, artifacts)
     weight = (level / assumed) ** 2
-    level *= 1 + c.heavy_margin * heaviness * is_iterated
+    level *= 1 + c.heavy_margin * heavy * is_iterated
     levels = descent(c.free_start, level, DESCENT)
     levels += levels[-1:] * HOLD
     return replace(

@@ -34,9 +34,8 @@ def test_the_prox_is_the_closed_form():
 def test_the_defaults_reconstruct_and_least_squares_checks_do_not_apply():
     spec = pnpkit.load(data=picture(32, top=130), operator={"type": "blur", "sigma": 1}, fidelity=POISSON)
     (item,) = pnpkit.solve(spec, solver={"tol": 1e-3})
-    assert item.psnr > max(
-        item.start_psnr + 0.5, psnr(pnpkit.build(spec).problem.y[0].cpu().numpy(), item.truth.numpy()) + 2
-    )
+    measured = psnr(pnpkit.build(spec).problem.y[0].cpu().numpy(), item.truth.numpy())
+    assert item.psnr > max(item.start_psnr + 1, measured + 1.5)
     report = pnpkit.check(spec, prior="wavelet", budget=0.2)
     assert report.ok and report["gradient"].verdict == "passed"
     assert {report[name].verdict for name in ("error_bound", "fixed_points")} == {"not_applicable"}

@@ -12,7 +12,7 @@ SCHEDULED = {"type": "scheduled", "start": 0.2, "prior": "wavelet"}
 
 
 @pytest.mark.parametrize("share", [0.7, 0.85, 0.99])
-@pytest.mark.parametrize(("solver", "limit"), [("pnp_pgm", 2), ("sd_red", 2 / 3, rel=1e-3)])
+@pytest.mark.parametrize(("solver", "limit"), [("pnp_pgm", 2), ("sd_red", 2 / 3)])
 def test_every_safe_step_survives_its_warm_up(solver, limit, share):
     solver = {"type": solver, "step": share * limit, "max_iter": 2000}
     (item,) = pnpkit.solve(data=picture(), operator="mri", prior=SCHEDULED, solver=solver)
@@ -41,4 +41,6 @@ def test_a_large_tau_does_not_pass_for_convergence(tau):
     solver = {"type": "sd_red", "tau": tau, "max_iter": 200}
     spec = pnpkit.load(data=picture(dtype=torch.float64), operator="inpainting", prior="wavelet", solver=solver)
     (item,), problem = pnpkit.solve(spec), pnpkit.build(spec).problem
-    assert item.residual == pytest.approx(float(norm(problem.G(item.image[None], tau)) / item.image.norm()) / 3)
+    assert item.residual == pytest.approx(
+        float(norm(problem.G(item.image[None], tau)) / item.image.norm()) / 3, rel=1e-3
+    )
