@@ -37,20 +37,22 @@ def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False, con
     # Unless they are counts, exact zeros only pad the measurements to a grid, or have been clipped.
     seen = (operator.measured(torch.ones_like(y)) if zeros_count else y) != 0
     level, at_most = _in_quiet_directions(operator, y / peak, Entries(seen), constants)
-    if level < 0.9 * at_most and _is_local(operator, y):
+    if level < 0.9 * at_most and (sharpness := _sharpness(operator, y)):
         unclipped = seen if zeros_count else seen & (y.abs() < peak)
         if (flat := _in_flat_places(operator, y / peak, Entries(unclipped), constants)) < at_most:
-            level = flat
+            # Mixing pixels also mixes detail into flat places, and an estimate had better be too low.
+            level = flat if sharpness > 0.9 else max(level, math.sqrt(sharpness) * flat)
     return peak * level
 
 
-def _is_local(operator: Operator, y: Tensor) -> bool:
-    """Whether A'A keeps a point near its place, so that an edge does not spoil the flat parts."""
+def _sharpness(operator: Operator, y: Tensor) -> float:
+    """The share of a point's energy that A'A leaves in its pixel; 0 if some goes so far that no place stays flat."""
     response = operator.A_adjoint(noise_like(y, 0)).abs()
     point = torch.zeros_like(operator.A_adjoint(y)).flatten()
     point[response.argmax()] = 1
     energies = operator.gram(point.view(response.shape)).abs().square().flatten()
-    return bool(energies.topk(len(energies) // 4).values.sum() >= 0.999 * energies.sum())
+    is_local = energies.topk(len(energies) // 4).values.sum() >= 0.999 * energies.sum() > 0
+    return float(energies.max() / energies.sum()) if is_local else 0.0
 
 
 def _in_flat_places(operator: Operator, y: Tensor, measured: Entries, c: Constants) -> float:
