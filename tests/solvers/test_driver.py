@@ -70,7 +70,9 @@ def test_one_diverging_image_does_not_take_the_others_along():
         return torch.where(x.amax((1, 2, 3), keepdim=True) > 2, torch.inf, smooth(x))
 
     prior.per_image = True
-    items = pnpkit.solve(data=torch.stack([9 * picture(), picture()]), operator="mri", prior=prior)
+    items = pnpkit.solve(
+        data={"images": torch.stack([9 * picture(), picture()]), "scale": 1}, operator="mri", prior=prior
+    )
     assert [item.stop for item in items] == ["diverged", "converged"]
 
 
