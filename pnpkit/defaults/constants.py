@@ -12,7 +12,7 @@ class Constants:
     """The share of the contrast from which noise counts as heavy."""
     heavy_margin: float = 0.15
     """By how much the level then exceeds the noise, which an iteration does not leave quite white."""
-    drowning_noise: float = 5.0
+    drowning_noise: float = 3.0
     """The multiple of the contrast at which the denoiser does no better than the linear start."""
     enough_photons: float = 4.0
     """How many make the noise of their sum look Gaussian."""

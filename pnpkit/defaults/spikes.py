@@ -30,8 +30,11 @@ def isolated_spikes(image: Tensor, seen: Tensor | None = None, spread: float = 0
     usual = neighbours.nanmedian(1).values.nan_to_num((low + high) / 2)
     excess = image[suspects] - usual
     is_alone = excess.abs() > limit
+    raised = ((neighbours - usual[:, None]) / excess[:, None]).nan_to_num(0).amax(1)
     if spread:
-        is_alone &= ((neighbours - usual[:, None]) / excess[:, None]).nan_to_num(0).amax(1) < spread
+        is_alone &= raised < spread
+    elif int((~is_alone | (raised > 0.3)).sum()) > max(4, len(excess) // 4):
+        return spikes  # so many touch each other that they are thin lines or small objects
     spikes[suspects] = excess * is_alone
     return spikes
 

@@ -25,14 +25,14 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
     seen = _real_numbers(operator.measured(torch.full_like(y, 1 + 1j if y.is_complex() else 1))) != 0
     residual = _real_numbers(expected - y)[seen].abs().double()
     rms, count = float(residual.square().mean().sqrt()), math.sqrt(len(residual))
-    spread = max(variation(operator, y), 0.1 * float(norm(y))) / count  # a blank image has no variation
+    spread = max(variation(operator, y), 0.1 * float(norm(y)), 1e-9 * count) / count  # a blank image has no variation
     noise = survey.known_noise(fidelity)
     if noise is None:
         # The estimate takes for noise whatever a wrong operator cannot explain, but that is not spread evenly.
         even = 2 * MEDIAN_TO_RMS * float(residual.median()) if fidelity.gaussian else math.inf
         noise = max(min(survey.noise(fidelity), even), LEAST_ESTIMATE * spread)
     level = noise or PRIOR_SHARE * spread
-    figure, warning = rms / level if level else math.inf if rms else 0.0, None
+    figure, warning = rms / level, None
     if rms > TOO_LARGE * max(level, PRIOR_SHARE * spread):
         warning = (
             f"The result does not explain the measurements: it is off by {rms * survey.scale:.3g}, where the noise "

@@ -103,3 +103,10 @@ def test_hot_pixels_of_a_blurred_picture_are_replaced_but_a_star_is_not():
     item = solved(hot)
     assert rms(item.image, TRUTH) < 1.1 * rms(solved(y).image, TRUTH) and "2 isolated pixels" in item.warnings[0]
     assert solved(of_star).image[0, 9, 9] > 35
+
+
+def test_thin_bright_lines_are_no_hot_pixels():
+    lines = torch.zeros(1, 64, 64)
+    lines[0, 20, 4:60] = 1
+    (item,) = pnpkit.solve(data={"images": lines, "noise": 0.01}, operator=HALF, solver=SHORT, device="cpu")
+    assert item.image[0, 20, 4:60].mean() > 0.65 and not any("isolated" in sentence for sentence in item.inferred)
