@@ -7,9 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import build, check, denoiser, replay, solve, to_deepinv
+    from .api import build, check, denoiser, energy, replay, solve, to_deepinv
     from .core.blind import BlindOperator
     from .core.bounds import Bounds
+    from .core.energy import Energy
     from .core.errors import InputError
     from .core.fidelity import Fidelity
     from .core.operator import Operator
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BlindOperator",
     "Bounds",
+    "Energy",
     "Fidelity",
     "InputError",
     "Operator",
@@ -32,6 +34,7 @@ __all__ = [
     "build",
     "check",
     "denoiser",
+    "energy",
     "hookimpl",
     "load",
     "replay",
@@ -40,9 +43,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api": ("build", "check", "denoiser", "replay", "solve", "to_deepinv"),
+    "api": ("build", "check", "denoiser", "energy", "replay", "solve", "to_deepinv"),
     "core.blind": ("BlindOperator",),
     "core.bounds": ("Bounds",),
+    "core.energy": ("Energy",),
     "core.errors": ("InputError",),
     "core.fidelity": ("Fidelity",),
     "core.operator": ("Operator",),

@@ -15,7 +15,7 @@ from .core.setup import Setup
 from .experiment.experiment import Experiment
 from .experiment.reconstruction import Reconstruction, reconstruct
 from .io.output import OutputFolder
-from .plugins.objects import LivePrior
+from .plugins.objects import LiveEnergy, LivePrior
 from .registry import PriorConfig
 from .spec.loading import SpecSource, load
 
@@ -89,6 +89,15 @@ def denoiser(
     With `sigma="auto"` it gets the schedule of the default prior.
     """
     return LivePrior(object=model, sigma=sigma, output=output)
+
+
+def energy(model: Callable[..., Tensor], *, sigma: float | Literal["auto"] = "auto", views: int = 1) -> PriorConfig:
+    """The prior D = I - grad E, where `model(x)` or `model(x, sigma)` gives the number E for an image.
+
+    A `sigma` that the model needs is chosen from the measurements, unless it is given. `views` averages E over that
+    many turns, mirrors and shifts.
+    """
+    return LiveEnergy(object=model, sigma=sigma, views=views)
 
 
 def build(spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> Setup:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .bounds import Bounds
+from .energy import Energy
 from .structure import PriorStructure
 
 
@@ -39,6 +40,8 @@ class Prior(ABC):
     bounds: Bounds = Bounds()
     regulariser: Regulariser | None = None
     """What D is the proximal map of, for an MMSE denoiser or any other that has a smooth one."""
+    energy: Energy | None = None
+    """The E for which D = I - grad E, where there is one."""
     local: bool = False
     """Whether it takes any image size and acts on neighbourhoods, so that searches may use crops."""
     per_image: bool = False

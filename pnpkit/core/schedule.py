@@ -33,3 +33,5 @@ class Schedule:
     """Whether the run is meant to end after `length` iterations, at a point that need not be a fixed point."""
     tol: float = 1e-5
     acceleration: str = "auto"
+    opening: "Schedule | None" = None
+    """For a solver that lowers an objective, the warm-up is a run of its own, with this step and this averaging."""

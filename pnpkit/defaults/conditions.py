@@ -35,6 +35,8 @@ class Conditions:
     """The coverage with each direction weighted by the power that pictures have in it."""
     photons: float = math.inf
     """For counts: how many there are for each pixel of the image, as far as their noise shows."""
+    is_minimised: bool = False
+    """Whether the solver lowers an objective, and does not iterate the denoiser."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
+from ..core.descent import Minimiser
 from ..core.errors import InputError, suggest
 from ..core.fidelity import Fidelity
 from ..core.prior import Prior
@@ -60,6 +61,7 @@ class Builder:
             self.one_at_a_time, first = True, despiked()[0]
             asked.add(block)
             of_image = survey.once("x", lambda: measure(first, survey.noise(first), self._data_weight(first, solver)))
+            of_image = replace(of_image, is_minimised=isinstance(solver, Minimiser))
             return of_image if block == "x" else measure_block(first, block, of_image)
 
         asked: set[str] = set()
@@ -84,6 +86,8 @@ class Builder:
         with spec.blame("solver"):
             if isinstance(solver, BlockSolver):
                 solver.init(problem, start)
+            if isinstance(solver, Minimiser):
+                solver.energy(problem)
         warm_up = {name: parts[1] for name, parts in built.items()}
         schedule = replace(schedule, warm_up=warm_up, tol=spec.solver.tol, acceleration=spec.solver.acceleration)
         if spec.solver.max_iter is not None:

@@ -18,6 +18,7 @@ from ..core.space import ImageSpace
 from ..core.tensors import Shape
 from ..defaults.conditions import Conditions
 from ..defaults.constants import FITTED, Constants
+from ..defaults.descent import plan_descent
 from ..defaults.schedule import plan
 from ..io.image import Image
 from ..io.reader import Reader
@@ -64,7 +65,10 @@ class Context:
         return self.measure()
 
     def schedule(self, is_averaged: bool = False) -> Schedule:
-        return self.plan(is_averaged) if self.plan else plan(self.conditions(), is_averaged, self.constants)
+        if self.plan:
+            return self.plan(is_averaged)
+        conditions = self.conditions()
+        return plan_descent(conditions) if conditions.is_minimised else plan(conditions, is_averaged, self.constants)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self.reader.derived:

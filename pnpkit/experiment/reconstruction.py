@@ -58,6 +58,8 @@ class Reconstruction:
     warnings: list[str] = field(default_factory=list)
     inferred: list[str] = field(default_factory=list)
     """What neither the file nor the spec stated, as sentences."""
+    objective: list[float] | None = field(default=None, repr=False)
+    """For `descent`: F at each iteration after the warm-up, in the units that the prior sees. A volume has the sum."""
 
     @cached_property
     def psnr(self) -> float | None:
@@ -179,6 +181,13 @@ def _gathered(of_input: Sequence[str], of_slices: list[list[str]]) -> list[str]:
     return gathered
 
 
+def _total(objectives: list[list[float] | None]) -> list[float] | None:
+    """Over the slices, each of which keeps its last value once it has stopped."""
+    known = [values for values in objectives if values]
+    steps = range(max(map(len, known), default=0))
+    return [sum(values[min(k, len(values) - 1)] for values in known) for k in steps] or None
+
+
 def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconstruction:
     scale = units.scale
 
@@ -208,6 +217,7 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconst
         inferred=_gathered([*entry.inferred, *units.inferred], [part.inferred for part in slices]),
         measured=None if entry.measured is None or entry.measured.is_complex() else entry.measured,
         history=worst.history,
+        objective=_total([solution.objective for solution in solutions]),
         blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
         true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
     )

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,13 +14,15 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from ..accel.modules import speed_up
 from ..accel.tracing import recognise
 from ..core.bounds import Bounds
+from ..core.energy import Energy, viewed
 from ..core.errors import InputError, one_line, times
 from ..core.operator import Operator
 from ..core.prior import Prior
 from ..core.problem import apply_prior
-from ..registry import BuildContext
+from ..registry import BuildContext, PriorConfig
 from .deepinv.denoisers import Stateless
 from .priors.convolutional import ConvPrior
+from .priors.energies import FunctionEnergy, GradientStep, GradientStepAtLevel, is_gradient_step, potential
 from .priors.levelled import AtLevel
 from .priors.wrappers import Wrapper
 
@@ -45,6 +48,7 @@ class EachChannel(Wrapper):
 
     def __init__(self, inner: Prior, channels: int) -> None:
         super().__init__(inner, residual_factor=math.sqrt(channels))
+        self.energy = viewed(inner, [lambda x: x.reshape(-1, 1, *x.shape[2:])])
 
     def denoise(self, x: Tensor) -> Tensor:
         return apply_prior(self.inner, x.reshape(-1, 1, *x.shape[2:])).reshape(x.shape)
@@ -77,6 +81,10 @@ def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: 
     """`sigma` is passed as a second argument. With output="noise", D(x) = x - built(x)."""
     if isinstance(built, Prior):
         return built
+    if isinstance(built, PriorConfig):  # as from pnpkit.energy or pnpkit.denoiser
+        return ctx.prior(built)
+    if isinstance(built, Energy) or (is_gradient_step(built) and sigma is not None and output == "image"):
+        return as_gradient_step(built, ctx, sigma)
     if not callable(built):
         raise InputError(f"a {type(built).__name__} is not a prior; give a Prior, a module or a function")
     if sigma is None and _needs_second_argument(built):
@@ -108,6 +116,8 @@ def with_schedule(built: Any, ctx: BuildContext, output: str = "image") -> Prior
     """A denoiser of (x, sigma), at the level that the measurements call for."""
     if not callable(built) or isinstance(built, Prior):
         raise InputError(f"a {type(built).__name__} takes no noise level; give a module or a function of (x, sigma)")
+    if is_gradient_step(built) and output == "image":
+        return as_gradient_step(built, ctx)
     model = _prepared(built, ctx) if isinstance(built, nn.Module) else built
 
     def denoise(x: Tensor, sigma: float) -> Tensor:
@@ -121,6 +131,35 @@ def with_schedule(built: Any, ctx: BuildContext, output: str = "image") -> Prior
 def _prepared(module: nn.Module, ctx: BuildContext) -> nn.Module:
     quick = speed_up(private_copy(module, ctx.dtype, ctx.device))
     return Stateless(quick) if type(module).__module__.startswith("deepinv.") else quick
+
+
+def as_gradient_step(built: Any, ctx: BuildContext, sigma: float | None = None, views: int = 1) -> Prior:
+    """I - grad E, for E = built(x) or built(x, sigma). Where `sigma` is needed and None, the schedule chooses it."""
+    if not (isinstance(built, Energy) or callable(built)):
+        raise InputError(f"a {type(built).__name__} is not an energy; give a module or a function")
+    if sigma is not None and not _takes_second_argument(built):
+        raise InputError("the energy takes no noise level; remove sigma")
+    if isinstance(built, Energy):
+        return GradientStep(built, views)
+    with torch.inference_mode(False):
+        module = private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built
+    function = partial(potential, module) if is_gradient_step(built) else module
+    if sigma is None and not _needs_second_argument(built):
+        prior: Prior = GradientStep(FunctionEnergy(function), views)
+    else:
+        level = ctx.schedule().level if sigma is None else sigma
+        assert level is not None
+        prior = GradientStepAtLevel(partial(FunctionEnergy, function), level, views)
+    prior.local = getattr(built, "local", False) is True
+    return _fitted(prior, module, ctx) if isinstance(module, nn.Module) else prior
+
+
+def _takes_second_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function.forward if isinstance(function, nn.Module) else function).bind(None, None)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _is_from_deepinv(built: Any) -> bool:

@@ -79,6 +79,7 @@ class PriorProofs(CertificateConfig):
         from .adapters import EachChannel
         from .complex_images import ComplexPrior
         from .priors.convolutional import ConvPrior
+        from .priors.energies import NetworkGradientStep
         from .priors.gmm import GaussianMixture
         from .priors.learned import NetworkPrior
         from .priors.linear import Identity, LinearPrior, Subspace
@@ -95,6 +96,7 @@ class PriorProofs(CertificateConfig):
             HardThreshold,
             Identity,
             LinearPrior,
+            NetworkGradientStep,
             NetworkPrior,
             Relaxed,
             Scaled,

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..core.energy import viewed
 from ..core.errors import InputError
 from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
@@ -29,6 +30,7 @@ class ComplexPrior(Wrapper):
     def __init__(self, inner: Prior) -> None:
         super().__init__(inner, residual_factor=math.sqrt(2))
         self.regulariser = inner.regulariser and Transported(inner.regulariser, _parts, _joined)
+        self.energy = viewed(inner, [_parts])
 
     def denoise(self, x: Tensor) -> Tensor:
         return _joined(apply_prior(self.inner, _parts(x)))

@@ -173,6 +173,11 @@ class PriorConfig(ComponentConfig):
         return False
 
     @property
+    def is_energy(self) -> bool:
+        """Whether it is the gradient step on an energy, which makes `descent` its solver."""
+        return False
+
+    @property
     def amplitude(self) -> float | None:
         """Its strength, where that is a number in the image's units."""
         value = getattr(self, self.strength or "", None)

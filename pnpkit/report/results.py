@@ -23,6 +23,7 @@ _FIELDS = (
     "rmse",
     "scale",
     "seconds",
+    "objective",
 )
 
 

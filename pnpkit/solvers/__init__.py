@@ -65,6 +65,28 @@ class PnpHqsConfig(SolverConfig):
         return PnpHqs(self.step)
 
 
+class DescentConfig(SolverConfig):
+    """Lowers F = step g + E to a stationary point, for a prior that is an energy. Its zeros are those of RED."""
+
+    type: Literal["descent"] = "descent"
+    step: AutoOrPositive | None = Field(  # type: ignore[assignment]
+        None, description="The weight of the data in F. Default: the schedule's, where the prior's sigma is auto."
+    )
+    tol: float = Field(
+        1e-4, ge=0, description="Stop when |grad F(x)| / |x| is at most this, times min(1, step lambda)."
+    )
+    acceleration: Literal["auto", "none"] = Field("auto", description="none takes only proximal gradient steps.")
+
+    @property
+    def leaves_step_to_schedule(self) -> bool:
+        return self.step is None
+
+    def build(self, ctx: BuildContext) -> Solver:
+        from .descent import Descent
+
+        return Descent(self.step or "auto", proposes=self.acceleration == "auto")
+
+
 def _step_or_steps(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
     try:
         return handler(value)
@@ -96,14 +118,15 @@ class SolverProofs(CertificateConfig):
     def build(self) -> Rule:
         from ..core.rules import AsDescribed
         from .bc_pnp import BcPnp
+        from .descent import Descent
         from .pnp_admm import PnpAdmm
         from .pnp_hqs import PnpHqs
         from .pnp_pgm import PnpPgm
         from .sd_red import SdRed
 
-        return AsDescribed(BcPnp, PnpAdmm, PnpHqs, PnpPgm, SdRed)
+        return AsDescribed(BcPnp, Descent, PnpAdmm, PnpHqs, PnpPgm, SdRed)
 
 
 @hookimpl
 def pnpkit_components() -> list[type[ComponentConfig]]:
-    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig, BcPnpConfig, SolverProofs]
+    return [PnpPgmConfig, SdRedConfig, PnpAdmmConfig, PnpHqsConfig, BcPnpConfig, DescentConfig, SolverProofs]

@@ -25,6 +25,9 @@ class End:
     history: list[float]
     stopped: bool
     diverged: bool
+    objective: list[float] | None = None
+    failure: str | None = None
+    """Why a descent could not go on."""
 
 
 class Batch:

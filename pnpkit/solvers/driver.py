@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..accel.precision import full_precision
+from ..core.descent import Minimiser
 from ..core.errors import InputError
 from ..core.fidelity import Blocks
 from ..core.krylov import poll_interval
@@ -20,6 +21,7 @@ from ..core.solver import Solver, State
 from ..core.tensors import flat, unflat
 from .acceleration import Plain, WarmUpMomentum, accelerator
 from .batch import BLOW_UP, Batch, End
+from .descent_batch import DescentBatch
 
 Stop = Literal["converged", "completed", "max_iter", "diverged"]
 """From best to worst."""
@@ -39,6 +41,8 @@ class Solution:
     residual: float
     history: list[float]
     """The residual at each point that was evaluated."""
+    objective: list[float] | None = None
+    """For a solver that lowers one, its value at each point after the warm-up."""
 
 
 def run(setup: Setup, progress: Progress | None = None) -> list[Solution]:
@@ -56,10 +60,13 @@ def iterate(
 ) -> list[Solution]:
     """Run each image of the batch to its own stop."""
     schedule = schedule or Schedule()
-    max_iter, acceleration = schedule.length, schedule.acceleration
-    layout = solver.init(problem, problem.fidelity.start() if start is None else start)
+    start = problem.fidelity.start() if start is None else start
+    if isinstance(solver, Minimiser) and _warm_up(problem, schedule):
+        return _warm_up_then_descend(problem, solver, start, schedule, progress)
+    max_iter, acceleration = schedule.length, "none" if isinstance(solver, Minimiser) else schedule.acceleration
     calls: list[None] = []
     problem = replace(problem, on_prior_call=lambda: calls.append(None))
+    layout = solver.init(problem, start)
     step, limit = solver.step_size(problem), solver.step_limit(problem)
     damping = [solver.damping(problem, name) for name in (layout if len(problem.priors) > 1 else ["x"])]
     unsafe = limit is not None and step >= limit
@@ -73,6 +80,8 @@ def iterate(
     has_momentum = (solver.iterates or solver.momentum) and acceleration != "none"
     method = WarmUpMomentum(point, step / limit if limit else 0.0) if has_momentum else Plain()
     batch = Batch(point, method, _sizes(layout), damping)
+    if isinstance(solver, Minimiser):
+        batch = DescentBatch(point, solver, lambda rows: _unpack(rows, layout), damping[0])
     if not (schedule.is_fixed or unsafe):  # the warm-up only chooses where the search for a fixed point starts
         batch.fallback = point
     mean, averaged = point, math.ceil(schedule.averaged_share * len(stages))
@@ -94,7 +103,9 @@ def iterate(
             stop, reason = _stop(end, schedule, advice)
             last = len(end.history) - 1
             state = _unpack(end.answer, layout)
-            solutions[end.image] = Solution(state, stop, reason, last, calls_after[last], end.residual, end.history)
+            solutions[end.image] = Solution(
+                state, stop, reason, last, calls_after[last], end.residual, end.history, end.objective
+            )
         running = [row for row, number in enumerate(batch.images) if number not in solutions]
         if progress:
             progress(k / max(1, max_iter), len(running))
@@ -105,6 +116,39 @@ def iterate(
             problem, point, mean = problem.select(rows), point[rows], mean[rows]
             batch.select(rows)
     return [solutions[image] for image in sorted(solutions)]
+
+
+def _warm_up_then_descend(
+    problem: Problem, solver: Minimiser, start: Blocks, schedule: Schedule, progress: Progress | None
+) -> list[Solution]:
+    """The warm-up is a fixed run of another solver, and only chooses where the descent starts."""
+    count, opening = len(_warm_up(problem, schedule)), schedule.opening or Schedule()
+    step = opening.data_weight / problem.fidelity.mean_curvature() if opening.data_weight else solver.step_size(problem)
+    share = opening.averaged_share or 1 / count
+    opening = replace(opening, warm_up=schedule.warm_up, averaged_share=share, length=count, is_fixed=True)
+
+    def told(before: float, part: float) -> Progress | None:
+        return progress and (
+            lambda done, running: progress(before + part * done, running or len(problem.y) * (not before))
+        )
+
+    opened = iterate(replace(problem, rough_prox=True), solver.for_warm_up(step), start, opening, told(0, 0.25))
+    x = torch.cat(
+        [
+            own if run.stop == "diverged" else run.state["x"]
+            for run, own in zip(opened, start["x"].split(1), strict=True)
+        ]
+    )
+    rest = replace(schedule, warm_up={}, length=schedule.length - count)
+    return [
+        replace(
+            run,
+            iterations=first.iterations + run.iterations,
+            prior_calls=first.prior_calls + run.prior_calls,
+            history=first.history[:-1] + run.history,
+        )
+        for first, run in zip(opened, iterate(problem, solver, {"x": x}, rest, told(0.25, 0.75)), strict=True)
+    ]
 
 
 def _warm_up(problem: Problem, schedule: Schedule) -> list[dict[str, Prior]]:
@@ -120,6 +164,8 @@ _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
 
 def _stop(end: End, schedule: Schedule, advice: str) -> tuple[Stop, str]:
     tol = schedule.tol
+    if end.failure:
+        return "diverged" if end.diverged else "max_iter", end.failure
     if not end.stopped and schedule.is_fixed:
         return "completed", f"the schedule of {schedule.length} iterations ran to its end; it seeks no fixed point"
     if not end.stopped:
@@ -127,6 +173,8 @@ def _stop(end: End, schedule: Schedule, advice: str) -> tuple[Stop, str]:
     if end.diverged:
         cause = f"the updates grew {BLOW_UP}-fold" if math.isfinite(end.residual) else "NaN or infinity appeared"
         return "diverged", f"{cause} at iteration {len(end.history) - 1}; {advice}"
+    if end.objective is not None:
+        return "converged", f"the gradient of the objective reached {tol:g}, so this is a stationary point"
     return "converged", f"the residual reached {tol:g}"
 
 

@@ -17,13 +17,16 @@ from ..experiment.context import Context, choose_device
 from ..io.atomic import sha256
 from ..io.output import OutputFolder
 from ..io.reader import Reader
-from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, UnetConfig, weights_file
+from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, EnergyNetworkConfig, UnetConfig, weights_file
 from ..plugins.networks.card import Card, require_card
+from ..plugins.networks.network import Denoiser, Network
 from ..plugins.networks.stored import restore, to_bytes
+from ..registry import Config
 from .examples import Pictures, Simulated
-from .model import DenoiseTask, GaugeTask, TrainSpec
+from .model import DenoiseTask, GaugeTask, StationaryTask, TrainSpec
 from .optimiser import Optimiser, rate_share
-from .tasks import Denoising, Gauging, Unrolling
+from .stationary import Stationary
+from .tasks import Denoising, Gauging, Guide, Unrolling
 
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 60
@@ -31,7 +34,7 @@ MAX_SKIPPED = 10
 """Steps in a row whose gradient is not finite, before the run gives up."""
 MAX_LOSS = 6
 """A run that ends this many dB below its start has blown up."""
-_MAY_CHANGE = ("steps", "validate_every", "precision")
+_MAY_CHANGE = ("steps", "validate_every", "arithmetic", "precision")
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Training:
             # Seeded by the step, so that a resumed run is the unbroken one.
             random = np.random.default_rng([spec.seed, self.step])
             clean = self.examples.batch(spec.batch, random).to(self.device)
-            loss = self.task.loss(self.network.denoiser(), clean, random)
+            loss = self.task.loss(self._denoiser(self.network), clean, random)
             descended = self.optimiser.step(loss, spec.learning_rate * rate_share(self.step, spec.steps))
             if (skipped := 0 if descended else skipped + 1) >= min(MAX_SKIPPED, spec.steps):
                 self._blew_up("the gradient is NaN or infinite")
@@ -93,6 +96,12 @@ class Training:
         self.folder.write(WEIGHTS, to_bytes(tensors, self._card()))
         return Trained(self.folder.path / WEIGHTS, self.history)
 
+    def _denoiser(self, network: Network) -> Denoiser:
+        denoise = network.denoiser()
+        if self.spec.arithmetic == "float32":
+            return denoise
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)(denoise)
+
     def _blew_up(self, sign: str) -> NoReturn:
         with self.spec.blame("learning_rate"):
             raise InputError(f"{sign} at step {self.step}, so no weights were written; lower the rate, in a new folder")
@@ -108,10 +117,12 @@ class Training:
             with spec.blame("start"):
                 file = weights_file(spec.start)
                 tensors, card = self.reader.weights(file), require_card(file)
+                if spec.network:
+                    card, tensors = _as_energy(card, spec.network), spec.network.build().stored() | tensors
                 self.architecture, self.network = card.network, restore(file, card, tensors)
             self.origin = {"file": file.name, "sha256": sha256(file)}
 
-    def _task(self) -> Denoising | Unrolling | Gauging:
+    def _task(self) -> Denoising | Unrolling | Stationary | Gauging:
         task, side = self.spec.task, self.spec.data.patch
         if isinstance(task, GaugeTask) != isinstance(self.architecture, BlurGaugeConfig):
             raise InputError("the task gauge and the network blur_gauge go together; give both or neither")
@@ -119,15 +130,31 @@ class Training:
             if side < 96:
                 raise InputError("a blur shows only in a large crop; set data.patch to 96 or more")
             return Gauging(task)
+        context = Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader)
+        if isinstance(task, StationaryTask):
+            if not isinstance(self.architecture, EnergyNetworkConfig):
+                raise InputError("only an energy has stationary points; set network: energy")
+            return Stationary(task, context, self._guide())
         if not isinstance(task, DenoiseTask):
-            return Unrolling(task, Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader))
+            return Unrolling(task, context)
         if isinstance(self.architecture, DncnnNetworkConfig) and "sigma" not in task.model_fields_set:
             raise InputError("a dncnn is not told the noise level, so say which to train for, as in sigma: 0.04")
-        return Denoising(task)
+        return Denoising(task, self._guide())
+
+    def _guide(self) -> Guide | None:
+        if (teacher := self.spec.teacher) is None:
+            return None
+        with self.spec.blame("teacher"):
+            file = weights_file(teacher.weights)
+            tensors, card = self.reader.weights(file), require_card(file)
+            if card.network.type != "unet" or card.sigma is not None:
+                raise InputError(f"{file.name} is no unet for a range of levels, so it cannot teach; name learned")
+            network = restore(file, card, tensors).requires_grad_(False).to(self.device)
+        return Guide(self._denoiser(network), teacher.share)
 
     @torch.no_grad()
     def _validate(self, validated: Callable[[dict[str, Any]], None] | None) -> None:
-        denoise, scores = self.network.denoiser(), dict[str, list[float]]()
+        denoise, scores = self._denoiser(self.network), dict[str, list[float]]()
         for seed, clean in enumerate(self.examples.validation(self.task.validation_side)):
             for name, error in self.task.errors(denoise, clean.to(self.device), seed):
                 scores.setdefault(name, []).append(float(-10 * error.clamp_min(1e-20).log10()))
@@ -153,6 +180,8 @@ class Training:
     def _save_checkpoint(self) -> None:
         tensors = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
         tensors |= {f"optimiser.{name}": tensor for name, tensor in self.optimiser.state().items()}
+        if isinstance(self.task, Stationary):
+            tensors |= {f"searches.{name}": tensor for name, tensor in self.task.state().items()}
         self.folder.write(CHECKPOINT, to_bytes(tensors, self._card()))
 
     def _resume(self, file: Path) -> None:
@@ -168,9 +197,18 @@ class Training:
             raise InputError(f"{file} is already at step {training['step']}; raise steps, or choose another folder")
         self.network.load_state_dict(_under("network.", tensors))
         self.optimiser.load(_under("optimiser.", tensors))
+        if isinstance(self.task, Stationary):
+            searches = {name: tensor.to(self.device) for name, tensor in _under("searches.", tensors).items()}
+            self.task.load(searches, training["step"])
         self.step, self.seconds, self.history = training["step"], training["seconds"], training["history"]
         if self.step == self.spec.steps:  # the card names where the last step was taken
             self._machine = {key: training[key] for key in self._machine}
+
+
+def _as_energy(card: Card, network: Config) -> Card:
+    if card.network.model_dump(exclude={"type"}) != network.model_dump(exclude={"type"}):
+        raise InputError("an energy starts only from a unet or an energy of its own widths and blocks; match them")
+    return card.model_copy(update={"network": network})
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from ..plugins.networks import NetworkRef, Weights, one_of
+from ..plugins.networks import EnergyNetworkConfig, NetworkRef, Weights, one_of
 from ..registry import Config, OperatorRef, SolverRef
 from ..spec.model import AxisLetters, Located, Sources
 
@@ -54,11 +54,41 @@ class UnrollTask(Config):
     sigma: PositiveFloat = Field(0.1, description="The level that a noise-conditioned network is held at.")
 
 
+class TrainingProblem(Config):
+    operator: OperatorRef
+    noise: tuple[NonNegativeFloat, NonNegativeFloat] = Field(
+        (0, 0), description="The range of the noise that is added to the measurements."
+    )
+
+
+class StationaryTask(Config):
+    """Bring the stationary points that `descent` finds near the clean images. For the network `energy`."""
+
+    type: Literal["stationary"] = "stationary"
+    problems: list[TrainingProblem] = Field(min_length=1, description="Each has an operator and a range of noise.")
+    searches: int = Field(2, ge=1, le=64, description="How many batches of each problem are being solved at a time.")
+    visits: int = Field(10, ge=1, description="How many steps use a batch before a new one takes its place.")
+    updates: int = Field(5, ge=1, description="How many updates take a batch nearer its stationary point in a step.")
+    denoising: float = Field(4, ge=0, description="The weight of the loss of `denoise`, which keeps D a denoiser.")
+    sigma: tuple[PositiveFloat, PositiveFloat] = Field((0.01, 0.2), description="The range of noise in that loss.")
+
+    @property
+    def pool(self) -> int:
+        return self.searches * len(self.problems)
+
+
 class GaugeTask(Config):
     """Tell the extent and the kind of a random blur. For the network `blur_gauge`."""
 
     type: Literal["gauge"] = "gauge"
     noise: float = Field(0.03, ge=0, description="The most noise that is added after the blur.")
+
+
+class Teacher(Config):
+    """A denoiser whose results stand in for the clean images. They vary less, so each step teaches more."""
+
+    weights: Weights = Field("learned", description="A unet, by file or bundled name.")
+    share: float = Field(0.8, gt=0, le=1, description="Its share of the target. The rest is the clean image.")
 
 
 class TrainSpec(Located):
@@ -71,13 +101,18 @@ class TrainSpec(Located):
     start: Weights | None = Field(
         None, description="In place of network: weights to go on from, by file or bundled name."
     )
-    task: Annotated[DenoiseTask | UnrollTask | GaugeTask, one_of(DenoiseTask, UnrollTask, GaugeTask)] = Field(
-        "denoise", validate_default=True, description="What the network is asked to do."
-    )
+    task: Annotated[
+        DenoiseTask | UnrollTask | StationaryTask | GaugeTask,
+        one_of(DenoiseTask, UnrollTask, StationaryTask, GaugeTask),
+    ] = Field("denoise", validate_default=True, description="What the network is asked to do.")
+    teacher: Teacher | None = Field(None, description="For the tasks denoise and stationary.")
     steps: int = Field(10_000, ge=1, description="Updates of the weights.")
     batch: int = Field(6, ge=1, le=4096, description="Crops in each.")
     learning_rate: PositiveFloat = Field(0.01, description="The peak: it rises briefly, holds, and falls to zero.")
     validate_every: int = Field(500, ge=1, description="Steps between validations.")
+    arithmetic: Literal["float32", "bfloat16"] = Field(
+        "float32", description="Of the network's layers. bfloat16 is up to twice as fast where the processor has it."
+    )
     precision: Literal["float32", "float16"] = Field("float32", description="Of the stored weights.")
 
     @field_validator("data", mode="before", json_schema_input_type=str | TrainingData)
@@ -87,5 +122,8 @@ class TrainSpec(Located):
 
     @model_validator(mode="after")
     def _one_network(self) -> Self:
-        self.at_most_one_of("network", "start")
+        if not isinstance(self.network, EnergyNetworkConfig):  # which can take over the weights of a unet
+            self.at_most_one_of("network", "start")
+        if self.teacher and not isinstance(self.task, DenoiseTask | StationaryTask):
+            raise ValueError(f"the task {self.task.type} takes no teacher; remove it")
         return self

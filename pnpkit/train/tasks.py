@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,10 +30,19 @@ def squared(error: Tensor) -> Tensor:
     return flat(error).square().mean(1)
 
 
+@dataclass(frozen=True)
+class Guide:
+    """The denoiser of a teacher, and its share of the target."""
+
+    denoise: Denoiser
+    share: float
+
+
 class Denoising:
     validation_side = 256
 
-    def __init__(self, config: DenoiseTask) -> None:
+    def __init__(self, config: DenoiseTask, guide: Guide | None = None) -> None:
+        self.guide = guide
         self.low, self.high = sorted(config.sigma)
         self.sigma = self.low if self.low == self.high else None
         self.levels = sorted(
@@ -44,17 +53,20 @@ class Denoising:
         # One level from each stratum of the square root's range, so that every batch spans it.
         shares = (np.arange(len(clean)) + random.random(len(clean))) / len(clean)
         sigma = torch.tensor((self.low**0.5 + shares * (self.high**0.5 - self.low**0.5)) ** 2).to(clean)
-        error = self._error(denoise, clean, sigma, int(random.integers(2**62)))
+        noisy = _noisy(clean, sigma, int(random.integers(2**62)))
+        target = clean.lerp(self.guide.denoise(noisy, sigma), self.guide.share) if self.guide else clean
+        error = squared(denoise(noisy, sigma) - target)
         # The least possible error grows about like sigma^1.3, so this weighs all levels alike.
         return (error / sigma**1.3).mean()
 
     def errors(self, denoise: Denoiser, clean: Tensor, seed: int) -> Iterator[tuple[str, Tensor]]:
         for sigma in self.levels:
-            yield f"sigma {sigma:.3g}", self._error(denoise, clean, clean.new_full((1,), sigma), seed)
+            level = clean.new_full((1,), sigma)
+            yield f"sigma {sigma:.3g}", squared(denoise(_noisy(clean, level, seed), level) - clean)
 
-    @staticmethod
-    def _error(denoise: Denoiser, clean: Tensor, sigma: Tensor, seed: int) -> Tensor:
-        return squared(denoise(clean + each(sigma, clean) * noise_like(clean, seed), sigma) - clean)
+
+def _noisy(clean: Tensor, sigma: Tensor, seed: int) -> Tensor:
+    return clean + each(sigma, clean) * noise_like(clean, seed)
 
 
 class Gauging:

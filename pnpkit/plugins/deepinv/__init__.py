@@ -94,6 +94,10 @@ class DeepinvPriorConfig(Call, PriorConfig):
     def wants_long_steps(self) -> bool:
         return self.sigma == "auto"
 
+    @property
+    def is_energy(self) -> bool:
+        return self.name in ("GSDRUNet", "GSPnP")
+
     def build(self, ctx: BuildContext) -> Prior:
         from ..adapters import as_prior, with_schedule
         from .construction import construct

@@ -48,6 +48,17 @@ class UnetConfig(Config):
         return Unet(self.widths, self.blocks)
 
 
+class EnergyNetworkConfig(UnetConfig):
+    """The gradient step on an energy: mainly half the squared noise that a smooth `unet` finds."""
+
+    type: Literal["energy"] = "energy"  # type: ignore[assignment]
+
+    def build(self) -> Network:
+        from .energy import EnergyNetwork
+
+        return EnergyNetwork(self.widths, self.blocks)
+
+
 class AveragedConfig(Config):
     """Gradient steps on convex potentials, which is averaged for any weights and any image size."""
 
@@ -107,6 +118,6 @@ def one_of(*configs: type[Config]) -> BeforeValidator:
 
 
 NetworkRef = Annotated[
-    UnetConfig | AveragedConfig | DncnnNetworkConfig | BlurGaugeConfig,
-    one_of(UnetConfig, AveragedConfig, DncnnNetworkConfig, BlurGaugeConfig),
+    UnetConfig | EnergyNetworkConfig | AveragedConfig | DncnnNetworkConfig | BlurGaugeConfig,
+    one_of(UnetConfig, EnergyNetworkConfig, AveragedConfig, DncnnNetworkConfig, BlurGaugeConfig),
 ]

@@ -40,11 +40,11 @@ class Convolution:
     """A zero-padded 3x3 convolution, differentiable in its input and its weight."""
 
     def __init__(self, weight: Tensor) -> None:
-        self.weight = weight
+        self.weight = weight.contiguous(memory_format=torch.channels_last)  # or second derivatives leave that layout
         self.kernel = winograd.transform_kernel(weight) if winograd.suits(weight) else None
 
     def __call__(self, x: Tensor) -> Tensor:
-        if self.kernel is not None and winograd.pays_off(self.weight, x):
+        if self.kernel is not None and x.dtype == self.kernel.dtype and winograd.pays_off(self.weight, x):
             strips = [values for _, values in winograd.convolve(x, self.kernel, None)]
             return strips[0] if len(strips) == 1 else torch.cat(strips)
         images = x.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)

@@ -17,23 +17,21 @@ SEEN, WRITTEN = 6, 4
 """The side of the patches that are read and written, both at every second pixel."""
 
 
+def gated(h: Tensor) -> Tensor:
+    """The gate of Chen et al. 2022, normalised so that it grows only linearly."""
+    value, gate = h.chunk(2, -1)
+    return value * gate / (torch.linalg.vector_norm(h, dim=-1, keepdim=True) * h.shape[-1] ** -0.5 + 1e-6)
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = random_weight(width, width, 3, 3)
         self.second = random_weight(width, width // 2, 3, 3, gain=0.1)
 
-    def prepared(self) -> Map:
+    def prepared(self, gate: Map) -> Map:
         first, second = Convolution(self.first), Convolution(self.second)
-
-        def block(x: Tensor) -> Tensor:
-            # The gate of Chen et al. 2022, normalised so that it grows only linearly.
-            h = first(x)
-            value, gate = h.chunk(2, -1)
-            size = torch.linalg.vector_norm(h, dim=-1, keepdim=True) * h.shape[-1] ** -0.5 + 1e-6
-            return second(value * gate / size) + x
-
-        return block
+        return lambda x: second(gate(first(x))) + x
 
 
 class Scale(nn.Module):
@@ -48,11 +46,11 @@ class Scale(nn.Module):
         if coarser:
             self.down, self.up = random_weight(coarser[0], 4 * width), random_weight(4 * width, coarser[0], gain=0.3)
 
-    def prepared(self) -> list[Map]:
-        steps = [block.prepared() for block in self.chain]
+    def prepared(self, gate: Map) -> list[Map]:
+        steps = [block.prepared(gate) for block in self.chain]
         if self.inner is None:
             return steps
-        inner = self.inner.prepared()
+        inner = self.inner.prepared(gate)
 
         def detour(x: Tensor) -> Tensor:
             cells = x.unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).permute(0, 2, 4, 1, 3, 5)
@@ -80,17 +78,24 @@ class Unet(Network):
         self.write = random_weight(WRITTEN**2, widths[0], gain=0.5)
 
     def denoiser(self) -> Denoiser:
-        steps = self.scales.prepared()
+        analysed = self.analysis(gated)
+        return lambda x, sigma: x - sigma.view(-1, 1, 1, 1) * self.noise(analysed(x, sigma)[1], x)
 
-        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            height, width = x.shape[2:]
-            below, right, margin = -height % self.period, -width % self.period, SEEN // 2 - 1
+    def analysis(self, gate: Map) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+        """The map from images and their levels to the patches that are read, and to the last features."""
+        steps = self.scales.prepared(gate)
+
+        def analysed(x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+            below, right, margin = -x.shape[2] % self.period, -x.shape[3] % self.period, SEEN // 2 - 1
             padded = replicated(x, (margin, margin + below), (margin, margin + right))[:, 0]
             patches = padded.unfold(1, SEEN, 2).unfold(2, SEEN, 2).permute(1, 2, 0, 3, 4).flatten(3)
             patches = (patches - patches.mean(-1, keepdim=True)) / sigma[:, None]
-            written = linear(_through(steps, linear(patches, self.read, self.level)), 0.1 * self.write)
-            size = (height + below, width + right)
-            noise = fold(written.permute(2, 3, 0, 1).flatten(2), size, WRITTEN, padding=1, stride=2)
-            return x - sigma.view(-1, 1, 1, 1) * noise[..., :height, :width]
+            return patches, _through(steps, linear(patches, self.read, self.level))
 
-        return denoise
+        return analysed
+
+    def noise(self, features: Tensor, x: Tensor) -> Tensor:
+        """That of x, in units of sigma."""
+        written, size = linear(features, 0.1 * self.write), (2 * features.shape[0], 2 * features.shape[1])
+        noise = fold(written.permute(2, 3, 0, 1).flatten(2), size, WRITTEN, padding=1, stride=2)
+        return noise[..., : x.shape[2], : x.shape[3]]

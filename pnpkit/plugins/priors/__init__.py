@@ -11,7 +11,14 @@ from .configs.classical import (
     TvConfig,
     WaveletConfig,
 )
-from .configs.networks import CertifiedConfig, DncnnConfig, LearnedCoilsConfig, LearnedConfig, LearnedKernelConfig
+from .configs.networks import (
+    CertifiedConfig,
+    DncnnConfig,
+    EnergyConfig,
+    LearnedCoilsConfig,
+    LearnedConfig,
+    LearnedKernelConfig,
+)
 from .configs.wrappers import RelaxedConfig, ScaledConfig, ScheduledConfig
 
 
@@ -19,6 +26,7 @@ from .configs.wrappers import RelaxedConfig, ScaledConfig, ScheduledConfig
 def pnpkit_components() -> list[type[ComponentConfig]]:
     return [
         LearnedConfig,
+        EnergyConfig,
         CertifiedConfig,
         DncnnConfig,
         TvConfig,

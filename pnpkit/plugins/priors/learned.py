@@ -14,12 +14,14 @@ from ...core.errors import InputError
 from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
 from ...registry import BuildContext
-from ..networks import AveragedConfig, DncnnNetworkConfig
+from ..networks import AveragedConfig, DncnnNetworkConfig, EnergyNetworkConfig
 from ..networks.blur_gauge import BlurGauge
 from ..networks.card import require_card
+from ..networks.energy import EnergyNetwork
 from ..networks.network import Denoiser, Network
 from ..networks.stored import shared_network
 from .dncnn import load_dncnn
+from .energies import FrozenDensity, NetworkGradientStep
 from .levelled import AtLevel
 
 
@@ -61,6 +63,15 @@ def frozen(ctx: BuildContext, file: Path) -> Frozen:
     return ctx.once(("frozen", file), lambda: Frozen(network))
 
 
+def load_energy(ctx: BuildContext, file: Path, sigma: float | None, views: int = 1) -> Prior:
+    network = shared_network(ctx, file)
+    if not isinstance(network, EnergyNetwork):
+        raise InputError(f"{file} holds no energy; train one with network: energy, or use the prior learned")
+    level = sigma or ctx.once(("card", file), lambda: require_card(file)).sigma or ctx.schedule().level
+    assert level is not None
+    return NetworkGradientStep(ctx.once(("density", file), lambda: FrozenDensity(network)), level, views)
+
+
 def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     ctx.weights(file)  # which explains a file that cannot be read
     card = ctx.once(("card", file), lambda: require_card(file))
@@ -68,6 +79,8 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
         if sigma:
             raise InputError(f"{file.name} is a DnCNN, which takes no sigma; remove it, or wrap the prior in scaled")
         return ctx.once(("chain", file), lambda: load_dncnn(ctx, file, "noise", stated=True))
+    if isinstance(card.network, EnergyNetworkConfig):
+        return load_energy(ctx, file, sigma)
     network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     level = sigma or card.sigma or ctx.schedule(is_averaged=theta is not None).level

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from ...core.bounds import Bounds
+from ...core.energy import viewed
 from ...core.prior import Prior, Regulariser
 from ...core.structure import Wrapped
 
@@ -20,6 +21,7 @@ class Wrapper(Prior):
             setattr(self, name, getattr(inner, name))
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
         self.bounds, self.regulariser = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor), None
+        self.energy = None
 
     def structure(self) -> Wrapped:
         return Wrapped(self.inner, self.weight, self._residual_factor, self.planes)
@@ -36,6 +38,7 @@ def with_core(prior: Prior, core: Prior) -> Prior:
         return core
     other = copy.copy(prior)
     other.inner, other.bounds, other.regulariser = with_core(prior.inner, core), Bounds(), None
+    other.energy = None
     return other
 
 
@@ -67,6 +70,7 @@ class Relaxed(Wrapper):
     def __init__(self, inner: Prior, weight: float) -> None:
         super().__init__(inner, weight)
         self.regulariser = inner.regulariser if weight == 1 else inner.regulariser and inner.regulariser.relaxed(weight)
+        self.energy = viewed(inner, factor=weight)
 
     def denoise(self, x: Tensor) -> Tensor:
         return x.lerp(self.inner(x.clone()).to(x.dtype), self.weight)
@@ -79,6 +83,7 @@ class Scaled(Wrapper):
         self.regulariser = inner.regulariser and Transported(
             inner.regulariser, lambda x: scale * x, lambda x: x / scale, scale**-2
         )
+        self.energy = viewed(inner, [lambda x: scale * x], scale**-2)
 
     def denoise(self, x: Tensor) -> Tensor:
         return self.inner(self.scale * x) / self.scale

@@ -13,17 +13,22 @@ from ...networks import Weights, weights_file
 
 if TYPE_CHECKING:
     from ....core.prior import Prior
+    from ...networks.card import Card
 
 
 def _takes_any_level(weights: Path | str) -> bool:
     if weights == "learned":  # which saves most specs the imports
         return True
+    card = _card(weights)
+    return card is not None and card.network.type == "unet" and card.sigma is None
+
+
+def _card(weights: Path | str) -> Card | None:
     from ...networks.card import read_card
 
     with contextlib.suppress(Exception):  # `build` explains a file that cannot be read
-        card = read_card(weights_file(weights))
-        return card is not None and card.network.type == "unet" and card.sigma is None
-    return False
+        return read_card(weights_file(weights))
+    return None
 
 
 class LearnedConfig(PriorConfig):
@@ -38,10 +43,33 @@ class LearnedConfig(PriorConfig):
     def wants_long_steps(self) -> bool:
         return self.sigma == "auto" and _takes_any_level(self.weights)
 
+    @property
+    def is_energy(self) -> bool:
+        return self.weights != "learned" and (card := _card(self.weights)) is not None and card.network.type == "energy"
+
     def build(self, ctx: BuildContext) -> Prior:
         from ..learned import load_learned
 
         return load_learned(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma)
+
+
+class EnergyConfig(PriorConfig):
+    """A bundled network that is the gradient of a smooth energy, so that `descent` is proved to converge."""
+
+    type: Literal["energy"] = "energy"
+    strength = "sigma"
+    weights: Weights = Field("energy", description="A file from `pnpkit train`, with the network energy.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told, in image units.")
+    views: int = Field(1, ge=1, le=32, description="Average the energy over this many turns, mirrors and shifts.")
+
+    @property
+    def is_energy(self) -> bool:
+        return True
+
+    def build(self, ctx: BuildContext) -> Prior:
+        from ..learned import load_energy
+
+        return load_energy(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma, self.views)
 
 
 class CertifiedConfig(PriorConfig):

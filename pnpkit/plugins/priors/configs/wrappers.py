@@ -17,6 +17,10 @@ class WrapperConfig(PriorConfig):
     prior: PriorRef = Field(description="D.")
 
     @property
+    def is_energy(self) -> bool:
+        return self.prior.is_energy
+
+    @property
     def amplitude(self) -> float | None:
         return self.prior.amplitude
 
@@ -74,6 +78,10 @@ class ScheduledConfig(WrapperConfig):
         self.at_most_one_of("before", "start")
         self._earlier()
         return self
+
+    @property
+    def is_energy(self) -> bool:
+        return self.prior.is_energy
 
     def _earlier(self) -> list[PriorConfig]:
         if self.before:
