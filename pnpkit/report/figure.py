@@ -55,7 +55,7 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
     for name, estimate in item.blocks.items():
         known = [(f"true {name}", item.true_blocks[name])] if name in item.true_blocks else []
         pictures += [(title, _mosaic(block)) for title, block in (*known, (f"estimated {name}", estimate))]
-    panels = len(pictures) + 1
+    panels = len(pictures) + 1 + bool(item.objective)
     figure = Figure(figsize=(3 * panels + 0.6, 3.6), dpi=100)
     figure.suptitle(item.name, parse_math=False)
     width = 3 / figure.get_figwidth()
@@ -64,6 +64,11 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
+    if item.objective:
+        axes = figure.add_axes((1 - 1.8 * width, 0.14, 0.65 * width, 0.68))
+        axes.plot(np.arange(-len(item.objective), 0) + item.iterations + 1, item.objective, linewidth=1)
+        axes.set(xlabel="iteration")
+        axes.set_title("objective", fontsize=10)
     axes = figure.add_axes((1 - width + 0.01, 0.14, width - 0.025, 0.68))
     with np.errstate(divide="ignore"):
         axes.plot(np.log10(item.history), linewidth=1)
