@@ -3,12 +3,13 @@
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .convolution import swapped
 from .cuda_graphs import CudaGraphed
 from .layer import Layer, features
 from .linear_map import LinearMap
@@ -25,6 +26,8 @@ class ConvChain:
         self._forward = CudaGraphed(partial(_run, self.layers, [layer.forward for layer in layers]))
 
     def __call__(self, x: Tensor) -> Tensor:
+        if self.layers[0].learns:
+            return swapped(reduce(lambda hidden, layer: layer.forward(hidden), self.layers, swapped(x)))
         if torch.is_grad_enabled() and x.requires_grad:
             return _Differentiable.apply(x, self)
         return in_tiles(self._forward, x, len(self.layers[-1].weight), self.reach)
@@ -43,9 +46,9 @@ class ConvChain:
         pull = product([layer.transposed for layer in self.layers[::-1]], [*slopes[-2::-1], None])
 
         def transposed(v: Tensor) -> Tensor:
-            return pull(v if slopes[-1] is None else v * slopes[-1].permute(0, 3, 1, 2))
+            return pull(v if slopes[-1] is None else v * swapped(slopes[-1]))
 
-        return hidden.permute(0, 3, 1, 2).contiguous(), product(self.layers, slopes), transposed
+        return swapped(hidden).contiguous(), product(self.layers, slopes), transposed
 
 
 def _run(layers: Sequence[Layer], steps: Sequence[Callable[..., Tensor]], x: Tensor) -> Tensor:
@@ -55,7 +58,7 @@ def _run(layers: Sequence[Layer], steps: Sequence[Callable[..., Tensor]], x: Ten
     hidden = features(x)
     for step, storage in zip(steps, itertools.cycle(buffers)):
         hidden = step(hidden, storage)
-    return hidden.permute(0, 3, 1, 2)
+    return swapped(hidden)
 
 
 _kept = threading.local()

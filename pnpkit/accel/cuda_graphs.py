@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import enabled
+
 MAX_ENTRIES = 1 << 19
 """Of the first input. Beyond this the kernels are long enough to hide their launches."""
 CALLS_BEFORE, MAX_GRAPHS = 2, 16
@@ -27,7 +29,8 @@ class CudaGraphed:
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         first = inputs[0]
-        if not first.is_cuda or first.numel() > MAX_ENTRIES or (first.requires_grad and torch.is_grad_enabled()):
+        is_differentiated = first.requires_grad and torch.is_grad_enabled()
+        if not first.is_cuda or first.numel() > MAX_ENTRIES or is_differentiated or not enabled():
             return self.function(*inputs)
         cudnn: Any = torch.backends.cudnn
         modes = (cudnn.conv.fp32_precision, cudnn.deterministic, torch.backends.cuda.matmul.fp32_precision)

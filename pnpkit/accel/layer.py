@@ -1,21 +1,33 @@
-"""One zero-padded convolution and its activation, on (batch, height, width, channel) tensors."""
+"""One convolution with its bias and its activation, on (height, width, batch, channel) features."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, linear, pad
 
-from ..core.tensors import Constant
-from . import winograd
+from .convolution import Convolution, swapped
 
 
 def features(images: Tensor) -> Tensor:
-    """Channels last. In memory too on a CPU; a GPU's float32 kernels are faster with them first."""
-    return images.permute(0, 2, 3, 1).contiguous() if images.is_cpu else images.contiguous().permute(0, 2, 3, 1)
+    """In memory, channels are last on a CPU. A GPU's float32 kernels are faster with them first."""
+    if images.is_cpu:
+        return images.permute(0, 2, 3, 1).contiguous().permute(1, 2, 0, 3)
+    return swapped(images.contiguous())
+
+
+def batch_norm_map(
+    mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor]:
+    """The scale and the shift that a batch norm in eval mode gives each channel."""
+    scale = (1 if weight is None else weight) / (variance + eps).sqrt()
+    return scale, (0 if bias is None else bias) - scale * mean
+
+
+def then_affine(weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and the bias of a convolution that is followed by scale * x + shift in each channel."""
+    return weight * scale.view(-1, 1, 1, 1), shift if bias is None else scale * bias + shift
 
 
 @dataclass(frozen=True)
@@ -25,20 +37,24 @@ class Activation:
     name: Literal["identity", "relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "identity"
     parameter: float = 0.0
 
-    def write(self, x: Tensor, out: Tensor) -> None:
+    def __call__(self, x: Tensor) -> Tensor:
         match self.name:
             case "identity":
-                out.copy_(x)
+                return x
+            case "leaky_relu" | "elu":
+                return getattr(torch.nn.functional, self.name)(x, self.parameter)
+            case _:
+                return getattr(torch, self.name)(x)
+
+    def write(self, x: Tensor, out: Tensor) -> None:
+        """With no temporary, where torch allows that."""
+        match self.name:
             case "relu":
                 torch.clamp_min(x, 0, out=out)
-            case "leaky_relu":
-                torch.maximum(x, self.parameter * x, out=out)
-            case "elu":
-                out.copy_(torch.nn.functional.elu(x, self.parameter))
-            case "tanh":
-                torch.tanh(x, out=out)
-            case "sigmoid":
-                torch.sigmoid(x, out=out)
+            case "tanh" | "sigmoid":
+                getattr(torch, self.name)(x, out=out)
+            case _:
+                out.copy_(self(x))
 
     def slope(self, output: Tensor) -> Tensor | None:
         """The derivative at the point that gave `output`; None for 1."""
@@ -58,48 +74,35 @@ class Activation:
 
 
 class Layer:
-    """activation(weight * x + bias), for an (out, in, odd, odd) weight that keeps the image's size."""
+    """activation(weight * x + bias). It `learns` if its weight is being trained, and else holds its weight fixed."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, activation: Activation | None = None):
-        self._weight = Constant(weight.contiguous(memory_format=torch.channels_last))
-        self._bias = None if bias is None else Constant(bias)
-        self.weight = self._weight.value
-        self.bias = None if self._bias is None else self._bias.value
+        self.learns = weight.requires_grad and torch.is_grad_enabled()
+        self.weight = weight if self.learns else weight.detach()
+        self.bias = bias if self.learns or bias is None else bias.detach()
         self.activation = activation or Activation()
-        self._winograd_kernels: dict[torch.dtype, Tensor] = {}
-        self.reach = (weight.shape[2] // 2, weight.shape[3] // 2)
-
-    def then_affine(self, scale: Tensor, shift: Tensor) -> "Layer":
-        """This layer, which has no activation yet, followed by scale * x + shift in each channel."""
-        bias = shift if self.bias is None else scale * self.bias + shift
-        return Layer(self.weight * scale.view(-1, 1, 1, 1), bias)
-
-    def then_batch_norm(
-        self, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
-    ) -> "Layer":
-        def exact(value: Tensor) -> Tensor:
-            return value.detach().to("cpu", torch.float64)
-
-        scale = (1 if weight is None else exact(weight)) / (exact(variance) + eps).sqrt()
-        return self.then_affine(scale, (0 if bias is None else exact(bias)) - scale * exact(mean))
-
-    def then(self, activation: Activation) -> "Layer":
-        return Layer(self.weight, self.bias, activation)
+        self._convolution = Convolution(self.weight, whole_batch=self.learns)
+        self._biases: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+        self.reach = self._convolution.reach
 
     @cached_property
     def transposed(self) -> "Layer":
         return Layer(self.weight.transpose(0, 1).flip(2, 3))
 
     def forward(self, x: Tensor, storage: Tensor | None = None) -> Tensor:
+        if self.learns:
+            return self.activation(self._convolution(x, self.bias))
+        if self.bias is not None and (x.device, x.dtype) not in self._biases:
+            self._biases[x.device, x.dtype] = self.bias.to(x)
         out = self._output(x, storage)
-        for place, part in self._convolve(x, None if self._bias is None else self._bias.like(x)):
+        for place, part in self._convolution.parts(x, self._biases.get((x.device, x.dtype))):
             self.activation.write(part, out[place])
         return out
 
     def linear(self, slope: Tensor | None, x: Tensor, storage: Tensor | None = None) -> Tensor:
         """slope * (weight * x): this layer's share of a Jacobian product."""
         out = self._output(x, storage)
-        for place, part in self._convolve(x, None):
+        for place, part in self._convolution.parts(x, None):
             if slope is None:
                 out[place] = part
             else:
@@ -107,48 +110,8 @@ class Layer:
         return out
 
     def _output(self, x: Tensor, storage: Tensor | None) -> Tensor:
-        size = x[..., 0].numel() * len(self.weight)
+        (height, width, count, _), size = x.shape, x[..., 0].numel() * len(self.weight)
         storage = x.new_empty(size) if storage is None else storage[:size]
-        return storage.view(*x.shape[:3], -1) if x.is_cpu else features(storage.view(len(x), -1, *x.shape[1:3]))
-
-    @cached_property
-    def _channels_first(self) -> Constant:
-        return Constant(self.weight.clone(memory_format=torch.contiguous_format))
-
-    def _winograd_kernel(self, dtype: torch.dtype) -> Tensor:
-        if dtype not in self._winograd_kernels:
-            self._winograd_kernels[dtype] = winograd.transform_kernel(self.weight).to(dtype)
-        return self._winograd_kernels[dtype]
-
-    def _convolve(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
-        """The convolution in parts, each with its place in the output."""
-        if winograd.pays_off(self.weight, x[0]):
-            for index, image in enumerate(x):
-                for rows, part in winograd.convolve(image, self._winograd_kernel(x.dtype), bias):
-                    yield (index, rows), part
-        elif 16 * len(self.weight) <= x.shape[-1]:
-            yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
-        elif x.device.type == "cpu" and 16 * x.shape[-1] <= len(self.weight):
-            yield from self._widening(x, bias)
-        else:
-            weight = (self._weight if x.is_cpu else self._channels_first).like(x)
-            yield ..., conv2d(x.permute(0, 3, 1, 2), weight, bias, padding=self.reach).permute(0, 2, 3, 1)
-
-    def _widening(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
-        """Few channels to many, where torch's kernel picks the other layout: one product for each strip."""
-        weight, (down, across) = self._weight.like(x), self.reach
-        padded = pad(x, (0, 0, across, across, down, down))
-        patches = padded.unfold(1, weight.shape[2], 1).unfold(2, weight.shape[3], 1).permute(3, 4, 5, 0, 1, 2)
-        rows = max(1, winograd.STRIP_PIXELS // (len(x) * x.shape[2]))
-        for top in range(0, x.shape[1], rows):
-            strip = patches[..., top : top + rows, :]
-            mixed = linear(strip.flatten(3).flatten(0, 2).T, weight.flatten(1), bias)
-            yield (slice(None), slice(top, top + rows)), mixed.view(*strip.shape[3:], -1)
-
-    def _narrowing(self, x: Tensor) -> Tensor:
-        """Many channels to few, where torch's kernel idles: mix the channels first, then add the shifts."""
-        weight = self._weight.like(x)
-        taps = weight.flip(2, 3).permute(0, 2, 3, 1).flatten(0, 2)
-        mixed = taps @ x.flatten(1, 2).mT
-        size, kernel = (x.shape[1], x.shape[2]), (weight.shape[2], weight.shape[3])
-        return torch.nn.functional.fold(mixed, size, kernel, padding=self.reach).permute(0, 2, 3, 1)
+        if x.is_cpu:
+            return storage.view(count, height, width, -1).permute(1, 2, 0, 3)
+        return swapped(storage.view(count, -1, height, width))

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import torch
 from torch import Tensor, nn
 
 from . import winograd
@@ -17,33 +18,36 @@ def speed_up(module: nn.Module) -> nn.Module:
     for part in module.modules():
         if type(part) is nn.Conv2d and max(part.weight.shape) <= MAX_CHANNELS:
             plain = (part.stride, part.dilation, part.groups, part.padding_mode) == ((1, 1), (1, 1), 1, "zeros")
-            if plain and part.padding in ("same", (1, 1)):
-                vars(part)["_conv_forward"] = _FastForward(part)
+            if plain and part.padding in ("same", (1, 1)) and "forward" not in vars(part):
+                vars(part)["forward"] = _FastForward(part)
     return module
 
 
 class _FastForward:
     def __init__(self, convolution: nn.Conv2d) -> None:
         self.convolution = convolution
-        self.identity = self._identity(convolution.weight, convolution.bias)
 
-    def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        unchanged = self._identity(weight, bias) == self.identity
+    def __call__(self, input: Tensor) -> Tensor:
+        weight = self.convolution.weight
         if (
-            unchanged
-            and x.ndim == 4
-            and x.dtype == weight.dtype
+            input.ndim == 4
+            and input.dtype == weight.dtype
             and min(weight.shape[:2]) >= 48
-            and winograd.pays_off(weight, x[0].permute(1, 2, 0))
+            and winograd.pays_off(weight, input[0].permute(1, 2, 0))
+            and self._is_unchanged()
         ):
-            return self._chain(x)
-        return nn.Conv2d._conv_forward(self.convolution, x, weight, bias)
+            return self._chain(input)
+        return nn.Conv2d.forward(self.convolution, input)
 
     @cached_property
     def _chain(self) -> ConvChain:
-        return ConvChain([Layer(self.convolution.weight, self.convolution.bias)])
+        weight, bias = self.convolution.weight, self.convolution.bias
+        with torch.inference_mode(False):
+            return ConvChain([Layer(weight.detach().clone(), None if bias is None else bias.clone())])
 
-    @staticmethod
-    def _identity(*tensors: Tensor | None) -> list[tuple[int, int]]:
+    def _is_unchanged(self) -> bool:
         """A hook may swap or edit a weight between calls."""
-        return [(tensor.data_ptr(), tensor._version) for tensor in tensors if tensor is not None]
+        (layer,), weight, bias = self._chain.layers, self.convolution.weight, self.convolution.bias
+        if bias is None or layer.bias is None:
+            return bias is layer.bias and torch.equal(weight, layer.weight)
+        return torch.equal(weight, layer.weight) and torch.equal(bias, layer.bias)

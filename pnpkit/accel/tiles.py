@@ -3,7 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+import torch
 from torch import Tensor
+
+from . import enabled
 
 TILE = 512
 """The longest side evaluated at once on a CPU, which bounds the memory that activations take."""
@@ -14,6 +17,8 @@ def in_tiles(
     apply: Callable[[Tensor], Tensor], x: Tensor, channels: int, reach: Sequence[int], period: int = 1
 ) -> Tensor:
     """apply(x), a few images or one tile at a time, for a map that looks `reach` pixels along each axis."""
+    if not enabled():
+        return apply(x).clone(memory_format=torch.contiguous_format)
     on_cpu = x.device.type == "cpu"
     tile = TILE if on_cpu else 4 * TILE
     count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))

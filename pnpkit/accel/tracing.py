@@ -1,216 +1,150 @@
-"""Find out whether a module computes skip * x + gain * chain(x), by watching every torch call it makes.
+"""Find out what a module computes, by watching every torch call that it makes.
 
 One call that is not understood, on anything derived from the input, and the module is declined. That
-covers hooks, branches on values or shapes, and in-place edits.
+covers branches on values, and whatever hooks do.
 """
 
 import random
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
-from ..core.structure import Convolutional
-from ..core.tensors import noise_like, norm
-from .chain import ConvChain
-from .layer import Activation, Layer
+from .graph import Graph, Input, Node, Shape
+from .operations import OPERATIONS, NotUnderstood, require
+
+_RANK = (Tensor.dim, Tensor.ndimension, Tensor.ndim.__get__)  # type: ignore[attr-defined]
+_SIZES = (Tensor.size, Tensor.shape.__get__)  # type: ignore[attr-defined]
+_BLIND_TO_VALUES = (
+    *(Tensor.dtype.__get__, Tensor.device.__get__),  # type: ignore[attr-defined]
+    *(torch.zeros_like, torch.ones_like, torch.full_like, Tensor.new_zeros, Tensor.new_ones, Tensor.new_full),
+)
 
 
-def recognise(module: nn.Module, call: Callable[[Tensor], Tensor], like: Tensor) -> Convolutional | None:
-    """The structure of `call`, which runs `module` on float64 images such as `like`, or None."""
-    watcher = _Watcher(x := noise_like(like, seed=0))
+def trace(module: nn.Module, call: Callable[[Tensor], Tensor], shape: Shape, may_read_size: bool) -> Graph | None:
+    """The graph of `call`, which runs `module` on float64 images of this shape, or None.
+
+    A module that never reads the size makes the same calls at every size.
+    """
+    noise = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            before = _state(module)
+        with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            before, x = _state(module), noise[:1].clone()
+            watcher = _Watcher(x, may_read_size)
             with _HiddenCalls(watcher), watcher:
-                output = call(x)
-            value = watcher.values.get(id(output))
-            if watcher.declined or value is None or not value.layers or len(value.layers[-1].weight) != x.shape[1]:
+                output = watcher.node_of(call(x))
+            if watcher.declined or output is None or output.shape != tuple(shape):
                 return None
-            found = Convolutional(ConvChain(value.layers), value.skip, value.gain)
-            # Native code can read and edit a tensor unseen, so the reading must also reproduce the module.
-            noise = noise_like(like, seed=1)
-            probes = [0.5 + 1e-3 * noise, 0.5 + 0.2 * noise, 1e3 * noise]
-            agrees = all(_reproduces(found, probe, call(probe.clone())) for probe in probes)
-            return found if agrees and _state(module) == before else None
+            graph = Graph(watcher.input, output)
+            # Native code can read and edit a tensor unseen, so the graph must also reproduce the module.
+            probes = [0.5 + 1e-3 * noise[1:], 0.5 + 0.2 * noise, 1e3 * noise[1:]]
+            agrees = all(reproduces(graph, probe, call(probe.clone()), 1e-9) for probe in probes)
+            return graph if agrees and _state(module) == before else None
     except Exception:  # whatever the module raises, it can still be run as it is
         return None
 
 
-def _reproduces(found: Convolutional, x: Tensor, expected: Tensor) -> bool:
-    chain = found.gain * found.chain(x)
-    return bool(norm(found.skip * x + chain - expected) <= 1e-9 * (norm(chain) + norm(expected)))
+def reproduces(graph: Graph, x: Tensor, output: Tensor, tolerance: float) -> bool:
+    x, output = (value.to("cpu", torch.float64) for value in (x, output))
+    return bool((graph(x) - output).norm() <= tolerance * (x.norm() + output.norm()))
 
 
 def _state(module: nn.Module) -> list[object]:
     """Everything that would make a second call differ from the first."""
-    state: list[object] = [random.getstate(), repr(np.random.get_state()), torch.get_rng_state().tolist()]
-    for part in module.modules():
-        for name, value in {**vars(part), **part._parameters, **part._buffers}.items():
-            if name not in ("_modules", "_parameters", "_buffers"):
-                state.append((name, _fingerprint(value)))
-    return state
+    generators = [random.getstate(), repr(np.random.get_state()), torch.get_rng_state().tolist()]
+    return [generators, *(_fingerprint(vars(part)) for part in module.modules())]
 
 
 def _fingerprint(value: object) -> object:
-    return (value.sum().item(), (value * value).sum().item()) if isinstance(value, Tensor) else repr(value)
+    if isinstance(value, Tensor):
+        return value.sum().item(), (value * value).sum().item()
+    if isinstance(value, Mapping):
+        return [(key, _fingerprint(entry)) for key, entry in value.items()]
+    return id(value) if isinstance(value, nn.Module) else repr(value)
 
 
-@dataclass(frozen=True)
-class _Value:
-    """skip * x + gain * layers(x)."""
-
-    skip: float = 0.0
-    gain: float = 0.0
-    layers: tuple[Layer, ...] = ()
-
-    def times(self, factor: float) -> "_Value":
-        return replace(self, skip=self.skip * factor, gain=self.gain * factor)
-
-    def plus(self, other: "_Value") -> "_Value":
-        _require(not self.layers or not other.layers or self.layers == other.layers)
-        return _Value(self.skip + other.skip, self.gain + other.gain, self.layers or other.layers)
-
-    def edit_last(self, edit: Callable[[Layer], Layer]) -> "_Value":
-        """Fold one more operation into the last layer, whose activation must still be free."""
-        _require(self.skip == 0 and bool(self.layers) and self.layers[-1].activation == Activation())
-        last = self.layers[-1]
-        if self.gain != 1:
-            last = Layer(self.gain * last.weight, None if last.bias is None else self.gain * last.bias)
-        return _Value(0.0, 1.0, (*self.layers[:-1], edit(last)))
-
-
-class _NotUnderstood(Exception):
-    pass
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise _NotUnderstood
-
-
-def _number(value: object) -> float:
-    if isinstance(value, Tensor) and value.numel() == 1:
-        return float(value)
-    if isinstance(value, int | float):
-        return value
-    raise _NotUnderstood
-
-
-def _pair(value: Any) -> tuple[int, ...]:
-    return (value, value) if isinstance(value, int) else tuple(value) * (2 // len(value))
-
-
-def _conv2d(
-    input: _Value,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> _Value:
-    _require(_pair(stride) == (1, 1) and groups == 1 and not (input.skip and input.layers))
-    (down, across), (height, width) = _pair(dilation), weight.shape[2:]
-    dense = weight.new_zeros(*weight.shape[:2], down * (height - 1) + 1, across * (width - 1) + 1)
-    dense[:, :, ::down, ::across] = weight
-    layer = Layer(dense * (input.gain if input.layers else input.skip), bias)
-    _require(dense.shape[2] % 2 == dense.shape[3] % 2 == 1)
-    _require(padding == "same" or _pair(padding) == layer.reach)
-    return _Value(0.0, 1.0, (*input.layers, layer))
-
-
-def _batch_norm(
-    input: _Value,
-    running_mean: Tensor,
-    running_var: Tensor,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> _Value:
-    _require(not training)
-    return input.edit_last(lambda layer: layer.then_batch_norm(running_mean, running_var, weight, bias, eps))
-
-
-def _activate(value: _Value, name: Any, parameter: float = 0.0) -> _Value:
-    _require(0 <= parameter <= 1)
-    return value.edit_last(lambda layer: layer.then(Activation(name, parameter)))
-
-
-def _multiply(a: Any, b: Any) -> _Value:
-    return a.times(_number(b)) if isinstance(a, _Value) else b.times(_number(a))
-
-
-def _dropout(input: _Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> _Value:
-    _require(not training)
-    return input
-
-
-_RULES: dict[str, Callable[..., _Value]] = {
-    "conv2d": _conv2d,
-    "batch_norm": _batch_norm,
-    "relu": lambda x, inplace=False: _activate(x, "relu"),
-    "leaky_relu": lambda x, negative_slope=0.01, inplace=False: _activate(x, "leaky_relu", negative_slope),
-    "elu": lambda x, alpha=1.0, inplace=False: _activate(x, "elu", alpha),
-    "tanh": lambda x: _activate(x, "tanh"),
-    "sigmoid": lambda x: _activate(x, "sigmoid"),
-    "add": lambda a, b, alpha=1: a.plus(b.times(alpha)),
-    "sub": lambda a, b, alpha=1: a.plus(b.times(-alpha)),
-    "mul": _multiply,
-    "div": lambda a, b: a.times(1 / _number(b)),
-    "neg": lambda x: x.times(-1),
-    "clone": lambda x: x,
-    "contiguous": lambda x: x,
-    "dropout": _dropout,
-    "dropout2d": _dropout,
-}
-_FUNCTIONS = {
-    getattr(namespace, name + suffix): rule
-    for name, rule in _RULES.items()
-    for namespace in (torch, Tensor, nn.functional)
-    for suffix in ("", "_")
-    if hasattr(namespace, name + suffix)
-}
+def _tensors(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | Mapping):
+        for entry in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors(entry)
 
 
 class _Watcher(TorchFunctionMode):
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, may_read_size: bool) -> None:
         super().__init__()
-        self.values = {id(x): _Value(skip=1.0)}
+        self.input, self.may_read_size = Input(tuple(x.shape[1:]), ()), may_read_size
         self.declined = self.in_call = False
-        self._alive = [x]  # an id is only unique while its tensor lives
+        # Weak, or every activation would stay in memory. An id is only unique while its tensor lives.
+        self._traced: dict[int, tuple[weakref.ref[Tensor], Node]] = {id(x): (weakref.ref(x), self.input)}
+        self._perhaps_copied: set[Node] = set()
+
+    def node_of(self, value: object) -> Node | None:
+        reference, node = self._traced.get(id(value), (None, None))
+        return node if reference and reference() is value else None
+
+    def decline(self, *_: object) -> NoReturn:
+        self.declined = True  # remembered, in case the module catches what is raised
+        raise NotUnderstood
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.in_call = True
+        self.in_call, kwargs = True, kwargs or {}
         try:
-            return self._follow(func, args, kwargs or {})
+            traced = [tensor for tensor in _tensors((args, kwargs)) if self.node_of(tensor)]
+            result = func(*args, **kwargs)
+            if not traced or func in _RANK:
+                return result
+            try:
+                return self._follow(func, args, kwargs, result, traced)
+            except Exception:
+                self.decline()
         finally:
             self.in_call = False
 
-    def _follow(self, func: Any, args: Any, kwargs: Any) -> Any:
-        result = func(*args, **kwargs)
-        touches_input = any(id(leaf) in self.values for leaf in tree_leaves((args, kwargs)))
-        if touches_input and func is not Tensor.dim and not self.declined:
-            try:
-                symbols = [self.values.get(id(argument), argument) for argument in args]
-                self.values[id(result)] = _FUNCTIONS[func](*symbols, **kwargs)
-                self._alive.append(result)
-            except (_NotUnderstood, KeyError, TypeError, AttributeError):
-                self.declined = True  # remembered, in case the module catches what is raised
-                raise _NotUnderstood from None
+    def _follow(self, func: Any, args: Any, kwargs: Any, result: Any, traced: list[Tensor]) -> Any:
+        if func in _SIZES or func in _BLIND_TO_VALUES:
+            require(self.may_read_size and len(traced) == 1 and traced[0] is args[0])
+            return self._guarded(result) if func in _SIZES else result
+        node = OPERATIONS[func](*self._symbols(args), **{key: self._symbols(value) for key, value in kwargs.items()})
+        require(result.shape == (1, *node.shape) and result.dtype == torch.float64)
+        if func is Tensor.contiguous:  # whether it copies depends on the layout of the input
+            self._perhaps_copied.add(node)
+        elif any(result is tensor for tensor in _tensors((args, kwargs))) and node is not self.node_of(result):
+            require(self._is_alone(result))
+        self._traced[id(result)] = (weakref.ref(result), node)
         return result
+
+    def _symbols(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return tuple(map(self._symbols, value))
+        return self.node_of(value) or value
+
+    def _is_alone(self, edited: Tensor) -> bool:
+        """Whether an edit in place changes no other tensor."""
+        memory, others = edited.untyped_storage().data_ptr(), (reference() for reference, _ in self._traced.values())
+        shared = any(t is not None and t is not edited and t.untyped_storage().data_ptr() == memory for t in others)
+        return not shared and self.node_of(edited) not in (None, *self._perhaps_copied)
+
+    def _guarded(self, size: Any) -> Any:
+        """A size may say how far to pad or crop. Against a threshold it would choose between networks."""
+
+        class Side(int):
+            __lt__ = __le__ = __gt__ = __ge__ = self.decline
+
+        return Side(size) if isinstance(size, int) else torch.Size(map(Side, size))
 
 
 class _HiddenCalls(TorchDispatchMode):
-    """TorchScript runs its operators without going through Python, where the watcher would miss them."""
+    """TorchScript runs its operators without going through Python, where the watcher would miss them.
+
+    torch has no public name for this class, so pyproject.toml bounds its version.
+    """
 
     def __init__(self, watcher: _Watcher) -> None:
         super().__init__()

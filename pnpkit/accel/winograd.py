@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from . import enabled
 from .linear_map import LinearMap
 
 TILE, WINDOW = 6, 8
@@ -32,7 +33,8 @@ INPUT[abs(INPUT) < 1e-12] = 0
 
 def suits(weight: Tensor) -> bool:
     return (
-        weight.device.type == "cpu"
+        enabled()
+        and weight.device.type == "cpu"
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and weight.shape[2:] == (3, 3)
         and min(weight.shape[:2]) >= 32
@@ -44,7 +46,8 @@ def pays_off(weight: Tensor, x: Tensor) -> bool:
 
     A fixed rule, since choosing by timing would make results depend on the machine's load.
     """
-    return x.device.type == "cpu" and suits(weight) and min(x.shape[:2]) >= 12 and x[..., 0].numel() >= 1024
+    is_exact = x.dtype in (torch.float32, torch.float64)  # under autocast, the transforms would leave no digits
+    return x.is_cpu and is_exact and suits(weight) and min(x.shape[:2]) >= 12 and x[..., 0].numel() >= 1024
 
 
 def transform_kernel(weight: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..accel.chain import ConvChain
+from ..accel.graph import Graph
 from .bounds import Bounds
 
 ROUNDING = 1e-10
@@ -82,11 +82,9 @@ class Differentiable:
 
 @dataclass(frozen=True)
 class Convolutional:
-    """D = skip I + gain chain, with a one-channel chain applied to each channel."""
+    """D is this graph of convolutions, or a one-channel graph on each channel."""
 
-    chain: ConvChain
-    skip: float
-    gain: float
+    graph: Graph
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,9 @@ class Context:
         return torch.from_numpy(array.astype(complex if array.dtype.kind == "c" else float))
 
     def weights(self, file: Path) -> dict[str, Tensor]:
-        return dict(self.reader.weights(file))
+        checkpoint = self.reader.weights(file)
+        self.inferred.extend(checkpoint.inferred)
+        return dict(checkpoint)
 
     def prior(self, config: PriorConfig) -> Prior:
         real = replace(self, complex_images=False)

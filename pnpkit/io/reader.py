@@ -16,7 +16,7 @@ from ..core.errors import InputError, one_line
 from ..registry import ArraySource
 from . import dicom
 from .atomic import sha256
-from .checkpoints import read_checkpoint
+from .checkpoints import Checkpoint, read_checkpoint
 from .files import read_image, selected
 from .image import Image
 
@@ -29,7 +29,7 @@ class Reader:
         self.derived: dict[object, Any] = {}
         """What components have made of the files."""
         self._images: dict[tuple[object, ...], Image] = {}
-        self._weights: dict[Path, dict[str, Tensor]] = {}
+        self._weights: dict[Path, Checkpoint] = {}
 
     def image(self, source: ArraySource, axes: str | None = None, keep: bool = True) -> Image:
         """Its values are finite numbers. `axes` are for a file that does not state its own."""
@@ -73,7 +73,7 @@ class Reader:
                 series |= {file: [] for file in files} | {min(members): members for members in found}
         return series
 
-    def weights(self, file: Path) -> dict[str, Tensor]:
+    def weights(self, file: Path) -> Checkpoint:
         if file not in self._weights:
             with self._reading(file):
                 self._weights[file] = read_checkpoint(file)

@@ -1,5 +1,6 @@
 """Plain functions, modules and foreign operators as components."""
 
+import contextlib
 import copy
 import inspect
 import math
@@ -9,16 +10,18 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.spectral_norm import SpectralNorm
 
+from .. import accel
+from ..accel.graph import Graph
 from ..accel.modules import speed_up
-from ..accel.tracing import recognise
+from ..accel.tracing import reproduces, trace
 from ..core.bounds import Bounds
 from ..core.energy import Energy, viewed
 from ..core.errors import InputError, one_line, times
 from ..core.operator import Operator
 from ..core.prior import Prior
 from ..core.problem import apply_prior
+from ..core.tensors import Shape, noise_like
 from ..registry import BuildContext, PriorConfig
 from .deepinv.denoisers import Stateless
 from .priors.convolutional import ConvPrior
@@ -39,6 +42,29 @@ class FunctionPrior(Prior):
 
     def denoise(self, x: Tensor) -> Tensor:
         return self.function(x)
+
+
+Binder = Callable[[Any], Callable[[Tensor], Tensor]]
+
+
+class ModulePrior(FunctionPrior):
+    """A module that runs as it is written. It is traced only when a proof is asked for."""
+
+    def __init__(self, original: nn.Module, bind: Binder, ctx: BuildContext) -> None:
+        self.module = _prepared(original, ctx)
+        super().__init__(bind(self.module), self.module)
+        self._original, self._bind, self._precision = original, bind, (ctx.device, ctx.dtype)
+        self.channels = ctx.shape[0]
+
+    def graph(self, size: Shape) -> Graph | None:
+        exact = _exact_copy(self._original)
+        # The bound of a local prior must also cover crops of the image.
+        graph = trace(exact, self._bind(exact), (self.channels, *size), may_read_size=not self.local)
+        if graph is None or (self.local and not graph.at_any_size):
+            return None
+        x = (0.5 + 0.2 * noise_like(torch.empty(1, *graph.input.shape), seed=0)).to(*self._precision)
+        with torch.no_grad():
+            return graph if reproduces(graph, x, self(x.clone()), 1e-4) else None
 
 
 class EachChannel(Wrapper):
@@ -98,18 +124,33 @@ def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: 
 
     if not isinstance(built, nn.Module):
         return FunctionPrior(bind(built), built)
-    exact = private_copy(built, torch.float64, torch.device("cpu"))
-    for part in exact.modules():  # in eval mode its hook sets the same weight at every call
-        if any(type(hook) is SpectralNorm and hook.name == "weight" for hook in part._forward_pre_hooks.values()):
-            nn.utils.remove_spectral_norm(part)
-    for channels in dict.fromkeys([ctx.shape[0], 1]):
-        like = torch.zeros(1, channels, 9, 11, dtype=torch.float64)
-        if network := recognise(exact, bind(exact), like):
-            prior = ConvPrior(network)
-            prior.bounds = FunctionPrior(built, built).bounds
+    if accel.enabled() and (prior := _as_chain(built, bind, ctx.shape[0])):
+        return prior
+    whole = ModulePrior(built, bind, ctx)
+    if (fitted := _fitted(whole, whole.module, ctx)) is not whole:
+        whole.channels = 1
+    return fitted
+
+
+def _as_chain(module: nn.Module, bind: Binder, channels: int) -> ConvPrior | None:
+    """A plain chain of convolutions runs faster on pnpkit's own code."""
+    exact = _exact_copy(module)
+    for count in dict.fromkeys([channels, 1]):
+        graph = trace(exact, bind(exact), (count, 9, 11), may_read_size=False)
+        if graph and (found := graph.as_chain()):
+            prior = ConvPrior(*found)
+            prior.bounds = FunctionPrior(module, module).bounds
             return prior
-    module = _prepared(built, ctx)
-    return _fitted(FunctionPrior(bind(module), module), module, ctx)
+    return None
+
+
+def _exact_copy(module: nn.Module) -> nn.Module:
+    exact = private_copy(module, torch.float64, torch.device("cpu"))
+    for part in exact.modules():  # in eval mode these hooks set the same weight at every call
+        for remove in (nn.utils.remove_spectral_norm, nn.utils.remove_weight_norm):
+            with contextlib.suppress(ValueError):
+                remove(part)
+    return exact
 
 
 def with_schedule(built: Any, ctx: BuildContext, output: str = "image") -> Prior:

@@ -78,7 +78,6 @@ class PriorProofs(CertificateConfig):
         from ..core.rules import AsDescribed
         from .adapters import EachChannel
         from .complex_images import ComplexPrior
-        from .priors.convolutional import ConvPrior
         from .priors.energies import NetworkGradientStep
         from .priors.gmm import GaussianMixture
         from .priors.learned import NetworkPrior
@@ -90,7 +89,6 @@ class PriorProofs(CertificateConfig):
 
         return AsDescribed(
             ComplexPrior,
-            ConvPrior,
             EachChannel,
             GaussianMixture,
             HardThreshold,
@@ -104,6 +102,28 @@ class PriorProofs(CertificateConfig):
             TotalVariation,
             WaveletShrinkage,
         )
+
+
+class ChainProofs(CertificateConfig):
+    """Lipschitz bounds for a chain of convolutions, such as a DnCNN, by LipSDP."""
+
+    type: Literal["chains"] = "chains"
+
+    def build(self) -> Rule:
+        from .rules import Chains
+
+        return Chains()
+
+
+class NetworkProofs(CertificateConfig):
+    """Lipschitz bounds for any module that the tracer can follow, such as a residual network or a U-Net."""
+
+    type: Literal["traced_networks"] = "traced_networks"
+
+    def build(self) -> Rule:
+        from .rules import TracedNetworks
+
+        return TracedNetworks()
 
 
 class FidelityProofs(CertificateConfig):

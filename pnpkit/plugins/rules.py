@@ -1,4 +1,4 @@
-"""Rules for operators that have no spectrum of their own to give."""
+"""Rules for the components that cannot just describe themselves: networks, and operators from elsewhere."""
 
 import math
 import sys
@@ -10,13 +10,31 @@ from torch import Tensor
 from ..core.composition import Chain, Stack
 from ..core.operator import Operator
 from ..core.rules import ProofContext, Rule
-from ..core.structure import Spectrum, Structure
+from ..core.structure import Convolutional, Spectrum, Structure
 from ..core.tensors import flat, noise_like, unflat
-from .adapters import ForeignOperator
+from .adapters import ForeignOperator, ModulePrior
+from .priors.convolutional import ConvPrior
 
 MAX_COLUMNS, MAX_RANK, MAX_ENTRIES = 4096, 2048, 1 << 24
 """Of a dense matrix, in real numbers. At these limits the proof takes a few seconds."""
 PROBE_SIZES = (1e-3, 1.0, 1e3)
+
+
+class Chains(Rule):
+    classes, vouches_for_code = (ConvPrior,), True
+
+    def prove(self, component: ConvPrior, ctx: ProofContext) -> Convolutional | None:
+        for clause in component.assumed:
+            ctx.assume(clause)
+        return Convolutional(component.graph(ctx.shape[1:])) if len(ctx.shape) == 3 else None
+
+
+class TracedNetworks(Rule):
+    classes = (ModulePrior,)
+
+    def prove(self, component: ModulePrior, ctx: ProofContext) -> Convolutional | None:
+        graph = component.graph(ctx.shape[1:]) if len(ctx.shape) == 3 else None
+        return Convolutional(graph) if graph else None
 
 
 class Composition(Rule):

@@ -9,14 +9,14 @@ from torch.nn import functional
 
 import pnpkit
 from pnpkit.accel import tiles, winograd
-from pnpkit.core.structure import Convolutional, structure_of
+from pnpkit.plugins.priors.convolutional import ConvPrior
 from tests.helpers import Residual, chain, distance, picture, prior_of
 
 ACTIVATIONS = [nn.ReLU, lambda: nn.ReLU(inplace=True), lambda: nn.LeakyReLU(0.2), nn.ELU, nn.Tanh, nn.Sigmoid]
 
 
 def is_recognised(module):
-    return isinstance(structure_of(prior_of(module)), Convolutional)
+    return isinstance(prior_of(module), ConvPrior)
 
 
 def with_batch_norm():

@@ -6,10 +6,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import pnpkit
-from pnpkit.core.structure import structure_of
 from pnpkit.plugins.priors.wavelet import WaveletShrinkage
-from pnpkit.verify.certificates import conv
-from pnpkit.verify.certificates.conv import ChainCertificate
+from pnpkit.verify.certificates.conv import ChainCertificate, Torus
 from tests.helpers import Residual, chain, check_one, dense, picture, prior_of
 
 
@@ -19,7 +17,7 @@ def alpha(prior, limit=None, data=None, **parts):
 
 
 def layers(module):
-    return structure_of(prior_of(module)).chain.layers
+    return prior_of(module).chain.layers
 
 
 @hypothesis.settings(max_examples=20, derandomize=True, deadline=None, database=None)
@@ -49,16 +47,15 @@ def test_the_bound_covers_the_dense_norm_of_a_linear_chain(seed):
     torch.manual_seed(seed)
     module = chain(1, 3, 2, 1, activation=nn.Identity, bias=False).double()
     exact = float(torch.linalg.matrix_norm(dense(module, torch.zeros(1, 1, 12, 12).double()), 2).detach())
-    assert exact <= ChainCertificate(layers(module), (12, 12)).bound
+    assert exact <= ChainCertificate(layers(module), Torus((12, 12))).bound
 
 
-def test_a_coarse_grid_still_covers_every_size(monkeypatch):
+def test_a_coarse_grid_still_covers_every_size():
     for seed in range(10):
         torch.manual_seed(seed)
         single = chain(1, 1, kernel=5, bias=False)
         peak = float(torch.fft.fft2(single[0].weight.detach().double(), (512, 512)).abs().max())
-        monkeypatch.setattr(conv, "FINE", 12)
-        assert peak <= ChainCertificate(layers(single), (10_000, 10_000)).bound <= 1.08 * peak
+        assert peak <= ChainCertificate(layers(single), Torus((10_000, 10_000), density=12)).bound <= 1.08 * peak
 
 
 def test_tuning_closes_a_claim_that_the_closed_form_leaves_open():

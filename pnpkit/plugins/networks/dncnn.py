@@ -1,16 +1,24 @@
-"""The trainable DnCNN of Liu et al. 2021, section E, with two kinds of spectral normalisation."""
+"""The DnCNN, and its training as in Liu et al. 2021, section E, with two kinds of spectral normalisation."""
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from ...accel.chain import ConvChain
+from ...accel.layer import Activation, Layer
 from ...accel.precision import full_precision
-from .network import Convolution, Denoiser, Network
+from .network import Denoiser, Network
 
 TRAINING_GRID, FINAL_GRID = 12, 96
 """Frequencies per axis at which the exact norm is taken."""
+
+
+def dncnn_chain(weights: Sequence[tuple[Tensor, Tensor | None]], activation: Activation) -> ConvChain:
+    """Convolutions with these weights and biases, and the activation between each two."""
+    return ConvChain([*(Layer(*hidden, activation) for hidden in weights[:-1]), Layer(*weights[-1])])
 
 
 def responses(weight: Tensor, grid: int) -> Tensor:
@@ -78,15 +86,8 @@ class Dncnn(Network):
         self.layers = nn.ModuleList(self.chain)
 
     def denoiser(self) -> Denoiser:
-        steps = [(Convolution(layer.normalised()), layer.bias) for layer in self.chain]
-
-        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            features = x.permute(2, 3, 0, 1)
-            for position, (convolution, bias) in enumerate(steps):
-                features = convolution(features.relu() if position else features) + bias
-            return x - features.permute(2, 3, 0, 1)
-
-        return denoise
+        noise = dncnn_chain([(layer.normalised(), layer.bias) for layer in self.chain], Activation("relu"))
+        return lambda x, sigma: x - noise(x)
 
     @full_precision()
     def stored(self) -> dict[str, Tensor]:

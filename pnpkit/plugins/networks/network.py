@@ -6,9 +6,6 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
-
-from ...accel import winograd
 
 Denoiser = Callable[[Tensor, Tensor], Tensor]
 """From (batch, 1, height, width) images and the noise level of each, to images."""
@@ -34,21 +31,6 @@ class Network(nn.Module, ABC):
 
 def random_weight(*shape: int, gain: float = 1.0) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape) * (gain / math.sqrt(math.prod(shape[1:]))))
-
-
-class Convolution:
-    """A zero-padded 3x3 convolution, differentiable in its input and its weight."""
-
-    def __init__(self, weight: Tensor) -> None:
-        self.weight = weight.contiguous(memory_format=torch.channels_last)  # or second derivatives leave that layout
-        self.kernel = winograd.transform_kernel(weight) if winograd.suits(weight) else None
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if self.kernel is not None and x.dtype == self.kernel.dtype and winograd.pays_off(self.weight, x):
-            strips = [values for _, values in winograd.convolve(x, self.kernel, None)]
-            return strips[0] if len(strips) == 1 else torch.cat(strips)
-        images = x.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
-        return conv2d(images, self.weight, padding=1).permute(2, 3, 0, 1)
 
 
 def replicated(x: Tensor, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:

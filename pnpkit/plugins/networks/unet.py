@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import fold, linear
 
-from .network import Convolution, Denoiser, Network, random_weight, replicated
+from ...accel.convolution import Convolution
+from .network import Denoiser, Network, random_weight, replicated
 
 Map = Callable[[Tensor], Tensor]
 SEEN, WRITTEN = 6, 4

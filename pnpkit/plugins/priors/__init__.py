@@ -1,7 +1,7 @@
 """The built-in priors."""
 
 from ...registry import ComponentConfig, hookimpl
-from ..certificates import PriorProofs
+from ..certificates import ChainProofs, NetworkProofs, PriorProofs
 from .configs.classical import (
     GmmConfig,
     HardThresholdConfig,
@@ -42,4 +42,6 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         ScaledConfig,
         ScheduledConfig,
         PriorProofs,
+        ChainProofs,
+        NetworkProofs,
     ]

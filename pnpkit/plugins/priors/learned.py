@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...accel.cuda_graphs import CudaGraphed
+from ...accel.layer import Activation
 from ...accel.precision import full_precision
 from ...accel.tiles import in_tiles
 from ...core.bounds import Bounds
@@ -20,7 +21,8 @@ from ..networks.card import require_card
 from ..networks.energy import EnergyNetwork
 from ..networks.network import Denoiser, Network
 from ..networks.stored import shared_network
-from .dncnn import load_dncnn
+from .convolutional import ConvPrior
+from .dncnn import StoredLayers
 from .energies import FrozenDensity, NetworkGradientStep
 from .levelled import AtLevel
 
@@ -78,7 +80,8 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     if isinstance(card.network, DncnnNetworkConfig):
         if sigma:
             raise InputError(f"{file.name} is a DnCNN, which takes no sigma; remove it, or wrap the prior in scaled")
-        return ctx.once(("chain", file), lambda: load_dncnn(ctx, file, "noise", stated=True))
+        chain = ctx.once(("chain", file), lambda: StoredLayers(ctx, file).chain(Activation("relu")))
+        return ConvPrior(chain, skip=1.0, gain=-1.0)
     if isinstance(card.network, EnergyNetworkConfig):
         return load_energy(ctx, file, sigma)
     network = frozen(ctx, file)

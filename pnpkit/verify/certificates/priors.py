@@ -5,13 +5,12 @@ from fractions import Fraction
 
 import torch
 
-from ...accel.layer import Activation, Layer
 from ...core.bounds import Bounds
 from ...core.prior import Prior
 from ...core.structure import ROUNDING, Averaged, Convolutional, Linear, Projection, Shrinkage, Sparse
 from ...registry import Registry
 from ..study import Study
-from .conv import ChainCertificate
+from .graph import GraphCertificate
 from .proofs import prior_proof, prior_structure, unwrapped
 from .prover import Prover
 
@@ -42,7 +41,7 @@ def proved_lipschitz(study: Study, shift: float | Fraction, goal: float | None =
             size = float(torch.linalg.matrix_norm(shifted, 2))
             bound = size + ROUNDING * (size + 1e-4 * abs(centre))
         case Convolutional():
-            bound = _network_bound(study, structure, float(centre), None if goal is None else goal / weight)
+            bound = study.shared(_certificate).bound(centre, None if goal is None else goal / weight)
         case _:
             return None
     return float(weight * Fraction(bound)) if math.isfinite(bound) else None
@@ -56,25 +55,10 @@ def _from_bounds(bounds: Bounds, centre: Fraction) -> Fraction | float:
     return min(found) if found else math.inf
 
 
-def _network_bound(study: Study, network: Convolutional, centre: float, goal: float | None) -> float:
-    layers, offset = network.chain.layers, network.skip - centre
-    if len(layers) == 1 and layers[0].activation == Activation():
-        weight = network.gain * layers[0].weight
-        weight[(..., *layers[0].reach)] += offset * torch.eye(len(weight), dtype=weight.dtype)
-        return ChainCertificate([Layer(weight)], study.shape[1:]).bound
-    certificate = study.shared(_certificate)
-    rounds = 0
-    while goal is not None and abs(offset) < goal < abs(offset) + abs(network.gain) * certificate.tuned(rounds):
-        if rounds == certificate.rounds:
-            break
-        rounds += 1
-    return abs(offset) + abs(network.gain) * certificate.tuned(rounds)
-
-
-def _certificate(study: Study) -> ChainCertificate:
+def _certificate(study: Study) -> GraphCertificate:
     network = prior_structure(study)
     assert isinstance(network, Convolutional)
-    return ChainCertificate(network.chain.layers, study.shape[1:], study.budget)
+    return GraphCertificate(network.graph, study.budget)
 
 
 def proved_averaged(study: Study) -> float | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ....registry import AutoOrPositive, BuildContext, InputFile, PriorConfig
 from ...networks import Weights, weights_file
@@ -114,13 +114,37 @@ class LearnedCoilsConfig(PriorConfig):
 
 
 class DncnnConfig(PriorConfig):
-    """A chain of convolutions with ReLUs between them, and batch norm where the checkpoint has it."""
+    """A chain of convolutions with an activation between them, and batch norm where the checkpoint has it."""
 
     type: Literal["dncnn"] = "dncnn"
     weights: InputFile = Field(description="A state dict: .pth, .pt or .safetensors.")
     output: Literal["noise", "image"] = Field("noise", description="noise: D(x) = x - net(x). image: net(x).")
+    activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = Field(
+        "relu", description="A state dict does not say which it was trained with."
+    )
+    negative_slope: float = Field(0.01, ge=0, le=1, description="Of leaky_relu.")
+    eps: float = Field(1e-5, gt=0, description="Of batch norm, which a state dict does not say either. KAIR uses 1e-4.")
+
+    @model_validator(mode="after")
+    def _slope_needs_its_activation(self) -> Self:
+        if self.activation != "leaky_relu" and self.negative_slope != 0.01:
+            raise ValueError("negative_slope belongs to leaky_relu; add activation: leaky_relu")
+        return self
 
     def build(self, ctx: BuildContext) -> Prior:
+        from ....accel.layer import Activation
         from ..dncnn import load_dncnn
 
-        return load_dncnn(ctx, self.weights, self.output, stated="output" in self.model_fields_set)
+        stated = self.model_fields_set
+        if self.activation == "leaky_relu" and "negative_slope" not in stated:
+            ctx.infer("The slope of leaky_relu is taken to be 0.01; negative_slope states another.")
+        activation = Activation(
+            self.activation, {"leaky_relu": self.negative_slope, "elu": 1.0}.get(self.activation, 0)
+        )
+        return load_dncnn(
+            ctx,
+            self.weights,
+            self.output if "output" in stated else None,
+            activation if "activation" in stated else None,
+            self.eps if "eps" in stated else None,
+        )
