@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .core.operator import Operator
     from .core.prior import Prior, Regulariser
     from .core.problem import Problem
+    from .core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent, Scheme
     from .core.solver import Solver
     from .registry import hookimpl
     from .spec.loading import load
@@ -23,13 +24,18 @@ if TYPE_CHECKING:
 __all__ = [
     "BlindOperator",
     "Bounds",
+    "DouglasRachford",
     "Energy",
     "Fidelity",
+    "HalfQuadratic",
     "InputError",
     "Operator",
     "Prior",
     "Problem",
+    "ProximalGradient",
+    "RedDescent",
     "Regulariser",
+    "Scheme",
     "Solver",
     "build",
     "check",
@@ -52,6 +58,7 @@ _HOMES = {
     "core.operator": ("Operator",),
     "core.prior": ("Prior", "Regulariser"),
     "core.problem": ("Problem",),
+    "core.schemes": ("DouglasRachford", "HalfQuadratic", "ProximalGradient", "RedDescent", "Scheme"),
     "core.solver": ("Solver",),
     "registry": ("hookimpl",),
     "spec.loading": ("load",),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .spec.loading import SpecSource, load
+from .verify.wording import unique_names
 
 if TYPE_CHECKING:
     from .experiment.verification import Verification
@@ -57,9 +57,6 @@ def parametrize_with_checks(spec: SpecSource = None, /, *, device: str = "auto",
 
         return Verification(loaded, device)
 
-    seen, cases = Counter[str](), []
-    for index, config in enumerate(loaded.check_configs()):
-        seen[config.type] += 1
-        name = config.type if seen[config.type] == 1 else f"{config.type}-{seen[config.type]}"
-        cases.append(Case(name, verification, index))
+    names = unique_names(config.type for config in loaded.check_configs())
+    cases = [Case(name, verification, index) for index, name in enumerate(names)]
     return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])

@@ -10,6 +10,7 @@ from torch import nn
 
 import pnpkit
 from pnpkit.core.tensors import flat, unflat
+from pnpkit.experiment.verification import Verification
 
 ROOT = Path(__file__).parent.parent
 _camera = functools.cache(skimage.data.camera)
@@ -62,4 +63,4 @@ def smooth(x):
 
 def check_one(check, data=None, operator="inpainting", prior="tv", **parts):
     data = picture() if data is None else data
-    return pnpkit.check(data=data, operator=operator, prior=prior, checks=[check], **parts).checks[0]
+    return Verification(pnpkit.load(data=data, operator=operator, prior=prior, checks=[check], **parts)).run_one(0)

@@ -52,7 +52,7 @@ def test_the_spec_on_a_page_succeeds(cli, page, index, command):
 def test_getting_started(cli):
     Path("first.yaml").write_text(blocks("docs/getting-started.md", "yaml")[0])
     results = [cli(*shlex.split(line)[1:]) for line in blocks("docs/getting-started.md", "sh")]
-    assert [status for status, _ in results] == [0, 0, 0] and "AVG certified" in results[1][1]
+    assert [status for status, _ in results] == [0, 0, 0] and "is proved to converge" in results[1][1]
     assert cli("verify", "first.yaml", "--set", "checks=[nonexpansive]", "--budget", "0.2")[0] == 1
 
 

@@ -11,6 +11,7 @@ from tests.helpers import Residual, chain, smooth
 
 SIDE = 24
 PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (torch.arange(SIDE) % 3 > 0)
+START = torch.linspace(0, 1, SIDE).expand(SIDE, SIDE).numpy()
 
 
 class Shear(pnpkit.Operator):
@@ -116,6 +117,32 @@ class Red(Pgm):
         return {"x": state["x"] - self.step_size(problem) * problem.G(state, self.factor * self.tau(problem))}
 
 
+class Admm(pnpkit.Solver):
+    """Written out, with room for a fault in each of its three lines."""
+
+    scheme = pnpkit.DouglasRachford()
+
+    def __init__(self, reflection=1.0, feedback=1.0, dual=1.0, factor=1.0):
+        super().__init__()
+        self.reflection, self.feedback, self.dual, self.factor = reflection, feedback, dual, factor
+
+    def step(self, problem, state):
+        v = problem.prox(state["x"] - self.reflection * state["u"], self.factor * self.step_size(problem))
+        x = problem.denoise(v + self.feedback * state["u"])
+        return {"x": x, "u": state["u"] + self.dual * (v - x)}
+
+
+class Hqs(pnpkit.Solver):
+    scheme = pnpkit.HalfQuadratic()
+
+    def __init__(self, step=lambda problem, x, gamma: problem.denoise(problem.prox(x, gamma))):
+        super().__init__()
+        self.written = step
+
+    def step(self, problem, state):
+        return {"x": self.written(problem, state["x"], self.step_size(problem))}
+
+
 class HalfValue(FidelityConfig):
     type: str = "half_value"
 
@@ -191,10 +218,29 @@ def faults():
         "iterates that drift apart": ("contraction", lambda x: 1.2 * smooth(x)),
     }
     solvers = {"wrong sign": Pgm(-1), "half the step": Pgm(0.5), "5% too long": Pgm(1.05), "RED's wrong sign": Red(-1)}
+    solvers |= {
+        "ADMM with the wrong sign in its dual step": Admm(dual=-1),
+        "ADMM with half a dual step": Admm(dual=0.5),
+        "ADMM without the reflection": Admm(reflection=0),
+        "ADMM that denoises without the dual": Admm(feedback=0),
+        "ADMM with a prox 5% too long": Admm(factor=1.05),
+        "HQS in the other order": Hqs(lambda problem, x, gamma: problem.prox(problem.denoise(x), gamma)),
+        "HQS with a gradient step for its prox": Hqs(lambda problem, x, gamma: problem.T(x, gamma)),
+        "HQS with a prox 5% too long": Hqs(lambda problem, x, gamma: problem.denoise(problem.prox(x, 1.05 * gamma))),
+    }
+    unstable = {
+        "a gradient step uphill": {"solver": Pgm(-1)},
+        "a step just too long": {"prior": "identity", "solver": {"step": 2.01, "max_iter": 20, "init": START}},
+        "a gain just above 1": {"prior": lambda x: 1.002 * x, "solver": {"max_iter": 20, "init": START}},
+        "a drift with no fixed point": {"prior": lambda x: x + 1e-3, "solver": {"max_iter": 20}},
+    }
     return {
         **{name: (check, {"operator": operator}) for name, (check, operator) in operators.items()},
         **{name: (check, {"prior": prior}) for name, (check, prior) in priors.items()},
         **{f"{c}: {name}": (c, {"solver": s}) for name, s in solvers.items() for c in ("fixed_points", "error_bound")},
+        **{f"converges: {name}": ("converges", parts) for name, parts in unstable.items()},
+        "ADMM's iterates drift apart": ("contraction", {"prior": lambda x: 1.2 * smooth(x), "solver": "pnp_admm"}),
+        "HQS's iterates drift apart": ("contraction", {"prior": lambda x: 1.6 * smooth(x), "solver": "pnp_hqs"}),
         "a value that is not the gradient's": ("gradient", {"fidelity": HalfValue()}),
         "a step of 2 / lambda": ("step_size", {"solver": {"step": 2}}),
         "a step too long for RED": ("step_size", {"solver": {"type": "sd_red", "tau": 1, "step": 0.7}}),
@@ -222,5 +268,10 @@ def sound():
         {"prior": Residual(chain(1, 4, 1, activation=torch.nn.GELU), 0.3), "solver": "sd_red"},
         {"solver": {"step": 1.99}},
         {"solver": "pnp_hqs"},
+        {"solver": Admm(), "operator": "blur"},
+        {"solver": Hqs(), "operator": Shear(1e6)},
+        {"solver": {"type": "pnp_admm", "step": 30}, "operator": "mri", "prior": "subspace"},
+        {"solver": {"type": "pnp_hqs", "step": 30}, "operator": "downsample", "prior": "subspace"},
+        {"solver": "pnp_hqs", "prior": {"type": "hard_threshold", "k": 20}},
     ]
     return dict(enumerate(combinations))

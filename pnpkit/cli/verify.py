@@ -13,6 +13,12 @@ from .terminal import print_table, progress_bar
 _COLOURS = {"certified": "bold green", "passed": "green", "failed": "bold red", "error": "bold red"}
 
 
+def _coloured(headline: str) -> Text:
+    if "uninformative" in headline:
+        return Text(headline.replace(", but ", ", but\n"), "yellow")
+    return Text(headline, _COLOURS.get(headline.partition(" ")[0], ""))
+
+
 def verify(
     spec: SpecFile,
     out: Out = Path("out"),
@@ -21,7 +27,7 @@ def verify(
     plugin: Plugins = None,
     budget: Annotated[float | None, typer.Option(help="Scales the size of every search. Default 1.")] = None,
 ) -> None:
-    """Check the theory. Exits with 1 unless every check succeeds or harmlessly does not apply."""
+    """Check the theory. Exits with 1 if a run diverges, or unless every check succeeds or harmlessly does not apply."""
     from ..experiment.verification import Verification
     from ..io.output import OutputFolder
     from ..report.verdicts import verify_into
@@ -31,14 +37,12 @@ def verify(
         report = verify_into(
             OutputFolder(out), lambda: Verification(load_spec(spec, settings, plugin), device), progress
         )
-    answers = [(g.result, g.basis or "-", f"{g.topic}: {g.summary}") for g in report.guarantees]
-    print_table(["result", "basis", "guarantee"], answers)
+    print(f"{report.answer}\nNext: {report.advice}.\n")
+    answers = [(_coloured(g.headline), f"{g.title}\n{g.text}") for g in report.shown]
+    print_table(["basis", "guarantee"], answers)
     print()
-    print_table(
-        ["check", "verdict", "summary"],
-        [(check.type, Text(check.headline, _COLOURS.get(check.verdict, "")), check.summary) for check in report.checks],
-    )
-    print(f"\n{report.scope}\n{report.convergence}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")
+    print_table(["check", "verdict", "summary"], [(c.type, _coloured(c.headline), c.summary) for c in report.checks])
+    print(f"\n{report.scope}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")
     raise typer.Exit(not report.ok)
 
 

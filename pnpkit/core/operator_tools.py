@@ -11,6 +11,8 @@ from .operator import Operator
 from .structure import spectrum_of
 from .tensors import dot, noise_like, norm, ratio
 
+PROX_ITERATIONS = 1000
+
 
 def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
     """lambda: exact where the spectrum is known, else by Lanczos. A declared bound is not relied on."""
@@ -53,4 +55,4 @@ def data_prox(operator: Operator, z: Tensor, y: Tensor, gamma: float, closed_for
     if exact is not None:
         return exact
     pull = gamma * operator.A_adjoint(y - operator.A(z))
-    return z + conjugate_gradients(lambda v: v + gamma * operator.gram(v), pull, steps=1000)
+    return z + conjugate_gradients(lambda v: v + gamma * operator.gram(v), pull, steps=PROX_ITERATIONS)

@@ -3,49 +3,65 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Literal, Self
 
-from torch import Tensor
-
+from .errors import InputError
 from .fidelity import Blocks
 from .problem import Problem
+from .schemes import ProximalGradient, RedDescent, Scheme, State
 
-State = Mapping[str, Tensor]
-"""The blocks, and whatever else a solver carries from step to step. Every entry is batched."""
+__all__ = ["Solver", "State"]
 
 
-class Solver(ABC):
+class _FromIterates:
+    """The scheme of a solver that names its map by a letter. Any `scheme` that a solver sets takes its place."""
+
+    def __get__(self, solver: Solver | None, owner: type) -> Scheme | None:
+        if solver is None or solver.iterates is None:
+            return None
+        return ProximalGradient() if solver.iterates == "T" else RedDescent(solver.tau)
+
+
+class Solver:
     """One step of an algorithm. The driver owns the loop, stopping and acceleration."""
 
+    scheme: Scheme | None = _FromIterates()  # type: ignore[assignment]
+    """The map that `step` applies. For a solver that writes its own `step`, this is a claim to test."""
     iterates: Literal["T", "G"] | None = None
-    """The map that `step` claims to apply: x <- T(x), or x <- x - step G(x)."""
+    """Short for the scheme `ProximalGradient()`, or for `RedDescent` with this solver's `tau`."""
     momentum: bool = False
-    """Whether Nesterov's momentum suits the step, as it does T and G."""
+    """Whether Nesterov's momentum suits the step, where no scheme says so."""
     varies: bool = False
     """Whether `at` changes the step from one iteration to the next, which rules out mixing earlier ones."""
 
     def __init__(self, step: float | Literal["auto"] = "auto") -> None:
         self._step = step
 
+    def step(self, problem: Problem, state: State) -> State:
+        if self.scheme is None:
+            raise InputError(f"the solver {type(self).__name__} has neither a step nor a scheme; give it one of them")
+        return self.scheme.step(problem, state, self.step_size(problem))
+
+    def init(self, problem: Problem, start: Blocks) -> State:
+        return self.scheme.init(problem, start) if self.scheme else dict(start)
+
     def auto_step(self, problem: Problem) -> float:
-        return 1 / problem.smoothness()
+        return self.scheme.auto_step(problem) if self.scheme else 1 / problem.smoothness()
 
     def step_limit(self, problem: Problem) -> float | None:
         """Steps in (0, limit) are safe. None where the solver makes no such claim."""
-        return 2 * self.auto_step(problem) if self.iterates else None
+        return self.scheme.step_limit(problem, problem.smoothness()) if self.scheme else None
 
     def step_size(self, problem: Problem) -> float:
         return self.auto_step(problem) if self._step == "auto" else self._step
 
     def data_weight(self, problem: Problem) -> float:
         """The weight of the data against the prior at a fixed point: the step times lambda, or lambda / tau."""
-        weight = 1 / self.tau(problem) if self.iterates == "G" else self.step_size(problem)
-        return weight * problem.fidelity.curvature("x")
+        step = self.step_size(problem)
+        return (self.scheme.data_weight(problem, step) if self.scheme else step) * problem.fidelity.curvature("x")
 
     def tau(self, problem: Problem) -> float:
-        """The weight of the prior in G. Solvers that iterate G override this."""
+        """The weight of the prior in G, for a solver that sets `iterates` to "G"."""
         return problem.smoothness()
 
     def with_step(self, step: float) -> Self:
@@ -61,8 +77,6 @@ class Solver(ABC):
         """The solver that takes this iteration's step."""
         return self
 
-    def init(self, problem: Problem, start: Blocks) -> State:
-        return dict(start)
-
-    @abstractmethod
-    def step(self, problem: Problem, state: State) -> State: ...
+    def inherits(self, method: str) -> bool:
+        """Whether this method is still the one above, with nothing put in its place."""
+        return getattr(getattr(self, method), "__func__", None) is getattr(Solver, method)

@@ -36,7 +36,8 @@ def replay_witness(file: Path, spec: SpecSource, device: str | torch.device, par
             f"Python the objects that it used.\n{error}"
         ) from error
     verification = Verification(loaded, device)
-    study, config = verification.study_of(tuple(about["shape"])), verification.configs[0]
+    first_image = tuple(about["first_image"]) if "first_image" in about else None
+    study, config = verification.study_of(tuple(about["shape"]), first_image), verification.configs[0]
     witness = Witness({name: torch.from_numpy(array) for name, array in arrays.items()}, about["notes"])
     with checking(loaded.seed):
         reading = config.build().replay(study, witness)

@@ -1,94 +1,87 @@
 """Running a spec's checks on its data."""
 
+import math
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 import torch
 
-from ..core.errors import InputError, one_line, times
+from ..core.errors import InputError, times
 from ..spec.model import Spec
-from ..verify.guarantees import NOT_SHOWN, convergence, guarantees, none_apply
+from ..verify.conclusions import report_of
+from ..verify.coverage import Coverage
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
-from ..verify.study import Study
+from ..verify.study import Part, Study
 from .experiment import Experiment
 from .groups import Group
 
-MAX_SIZES, MAX_IMAGES = 8, 4
+STUDY_PIXELS = 1 << 24
+"""Images that share an operator and a prior share a study, up to this size."""
 
 
 class Verification:
     def __init__(self, spec: Spec, device: str | torch.device = "auto") -> None:
         self.spec, self.configs = spec, spec.check_configs()
         with checking(spec.seed):
-            self.experiment = Experiment(spec, device)
-            by_shape: dict[tuple[int, ...], list[Group]] = {}
-            for group in self.experiment.groups:
-                by_shape.setdefault(group.context.shape, []).append(group)
-            ranked = sorted(by_shape.values(), key=lambda groups: -sum(len(group.slices) for group in groups))
-            self._sizes = len(ranked)
-            # Where each slice has its own operator, the middle one is least likely to be empty.
-            self.studies = [self._study(groups[len(groups) // 2]) for groups in ranked[:MAX_SIZES]]
+            self.experiment = experiment = Experiment(spec, device)
+            self._pictures = [
+                image / experiment.scale(entry)
+                for entry in experiment.inputs
+                if entry.truth is not None
+                for image in entry.truth
+            ]
+            counts = Counter(part.input.name for group in experiment.groups for part in group.slices)
+            sources = []
+            for group in _hardest_first(experiment.groups):
+                parts = [
+                    Part(part.input.name, part.index, counts[part.input.name] > 1, experiment.scale(part.input))
+                    for part in group.slices
+                ]
+                sources.append((parts, partial(self._study, group, parts)))
+            self.coverage = Coverage(sources)
 
     def run_one(self, index: int) -> CheckResult:
         with self.spec.blame(*(("checks", index) if self.spec.checks else ("prior",))):
-            return run_check(self.configs[index], self.studies)
+            return run_check(self.configs[index], self.coverage)
 
     def run(self, progress: Callable[[str, float], None] | None = None) -> Report:
-        results, verdicts = [], dict[str, set[str]]()
+        results, stages, tell = [], len(self.configs) + 1, progress or (lambda what, share: None)
         for index, config in enumerate(self.configs):
-            if progress:
-                progress(config.type, index / len(self.configs))
+            tell(config.type, index / stages)
             results.append(self.run_one(index))
-            verdicts.setdefault(config.type.rpartition(":")[2], set()).add(results[-1].verdict)
-        try:
-            with checking(self.spec.seed):
-                answers = guarantees(self.studies[0], verdicts)
-                conclusion = convergence(self.studies[0], answers)
-        except Exception as error:  # the checks that need the same component have reported it already
-            answers = none_apply(f"its premises could not be evaluated ({one_line(error)})")
-            conclusion = NOT_SHOWN
-        if self.spec.solver.acceleration == "nesterov":
-            conclusion += " Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
-        if len(self.experiment.groups) > 1:
-            where = self.studies[0].domain if self._sizes > 1 else "the middle slice"
-            answers = [replace(a, summary=f"for {where}, {a.summary}") if a.applies else a for a in answers]
-            conclusion = f"For {where}: {conclusion}"
-        return Report(results, answers, conclusion, self._scope(), self.experiment.provenance())
+        tell("guarantees", 1 - 1 / stages)
+        return report_of(results, self.coverage, self.experiment.provenance())
 
-    def study_of(self, shape: tuple[int, ...]) -> Study:
-        for study in self.studies:
-            if study.shape == shape:
-                return study
+    def study_of(self, shape: tuple[int, ...], first_image: tuple[str, int] | None) -> Study:
+        """The problem that a witness was found in or, where its inputs have been renamed, the first of that size."""
+        is_here = any(part.key == first_image for part in self.coverage.parts)
+        with checking(self.spec.seed):
+            for study in self.coverage:
+                if study.shape == shape and (not is_here or any(part.key == first_image for part in study.parts)):
+                    return study
         raise InputError(f"the witness is for {times(shape)} images, and this spec has none; use its own spec")
 
-    def _study(self, group: Group) -> Study:
-        experiment, spec = self.experiment, self.spec
-        pictures = [
-            image / experiment.scale(entry)
-            for entry in experiment.inputs
-            if entry.truth is not None
-            for image in entry.truth
-        ]
+    def _study(self, group: Group, parts: list[Part], first: int, share: float) -> Study:
+        spec, held = self.spec, slice(first, first + max(1, STUDY_PIXELS // math.prod(group.context.shape)))
         return Study(
-            lambda dtype: experiment.setup(group, group.slices[:MAX_IMAGES], dtype),
-            pictures,
+            partial(self.experiment.setup, group, group.slices[held]),
+            parts[held],
+            self._pictures,
             group.context.array,
+            spec.registry,
             seed=spec.seed,
             budget=spec.budget,
+            share=share,
             named=spec.checks is not None,
         )
 
-    def _scope(self) -> str:
-        study, groups = self.studies[0], self.experiment.groups
-        count = sum(len(group.slices) for group in groups)
-        scope = f"Checked on {study.domain}."
-        if count > 1:
-            scope += f" Statements about runs and the truth concern at most {len(study.working.start['x'])} of {count}."
-        if self._sizes > 1:
-            scope += f" The operator and the step were checked at {len(self.studies)} of {self._sizes} sizes."
-        if len(groups) > self._sizes:
-            scope += " Slices have operators of their own, and the middle one was checked."
-        if study.working.truth is None:
-            scope += " With no ground truth, probes come from the starts, and no distance to the truth was checked."
-        return scope
+
+def _hardest_first(groups: list[Group]) -> list[Group]:
+    """The first problem gets the longest searches. That is the largest, and of a volume the middle slice."""
+    by_shape: dict[tuple[int, ...], list[Group]] = {}
+    for group in sorted(groups, key=lambda group: -math.prod(group.context.shape)):
+        by_shape.setdefault(group.context.shape, []).append(group)
+    middles = [alike.pop(len(alike) // 2) for alike in by_shape.values()]
+    return middles + [group for alike in by_shape.values() for group in alike]

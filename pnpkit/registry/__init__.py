@@ -9,6 +9,7 @@ from .components import (
     OperatorConfig,
     PriorConfig,
     SolverConfig,
+    TheoremConfig,
 )
 from .discovery import Registry
 from .fields import ArrayRef, ArraySource, AutoOrPositive, Config, InputFile
@@ -35,5 +36,6 @@ __all__ = [
     "Registry",
     "SolverConfig",
     "SolverRef",
+    "TheoremConfig",
     "hookimpl",
 ]

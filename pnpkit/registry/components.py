@@ -232,6 +232,16 @@ class SolverConfig(ComponentConfig):
     def build(self, ctx: BuildContext) -> Solver: ...
 
 
+class TheoremConfig(ComponentConfig):
+    """No spec names a theorem: every installed one is applied to each report."""
+
+    kind = "theorem"
+
+    @abstractmethod
+    def build(self) -> Any:
+        """A `pnpkit.verify.Theorem`."""
+
+
 class CertificateConfig(ComponentConfig):
     """A rule that proves something about components. No spec names one: every installed rule is asked."""
 
@@ -252,4 +262,4 @@ class CheckConfig(ComponentConfig):
         """A `pnpkit.verify.Check`."""
 
 
-KINDS = ("operator", "prior", "fidelity", "solver", "check", "certificate")
+KINDS = ("operator", "prior", "fidelity", "solver", "check", "theorem", "certificate")

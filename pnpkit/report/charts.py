@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..verify.wording import in_words
 from .figure import png_of
 
 FLOOR = 1e-30
@@ -45,7 +46,7 @@ def curves(series: Mapping[str, Sequence[float]]) -> bytes:
     logs = {name: np.log10(np.maximum(values, FLOOR)) for name, values in series.items()}
     for name, values in logs.items():
         if np.isfinite(values).sum() > 1:
-            axes.plot(values, label=name, linestyle="-" if name == "error" else "--")
+            axes.plot(values, label=in_words(name), linestyle="-" if name == "error" else "--")
     errors = logs["error"][np.isfinite(logs["error"])]
     # A bound may run off to infinity, and must not flatten the error with it.
     axes.set(

@@ -47,7 +47,10 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
     provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
     spec = report.provenance["spec"]
     method = "; ".join(f"{kind.capitalize()} {_names(spec[kind])}" for kind in ("operator", "prior", "solver"))
-    return template("report.html.jinja").render(report=report, sections=sections, provenance=provenance, method=method)
+    is_private = not spec["data"].get("sample") and any(section["pictures"] for section in sections)
+    return template("report.html.jinja").render(
+        report=report, sections=sections, provenance=provenance, method=method, is_private=is_private
+    )
 
 
 def _names(config: Mapping[str, Any]) -> str:

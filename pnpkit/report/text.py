@@ -4,20 +4,27 @@ import re
 from xml.etree import ElementTree
 
 from ..verify.report import Report
+from ..verify.wording import unique_names
 
 
 def junit_xml(report: Report) -> bytes:
-    suite = ElementTree.Element("testsuite", name="pnpkit", tests=str(len(report.checks)))
-    for check in report.checks:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname="pnpkit", name=check.type, time=f"{check.seconds:.3f}"
-        )
+    errors = [guarantee for guarantee in report.guarantees if guarantee.error]
+    suite = ElementTree.Element("testsuite", name="pnpkit", tests=str(len(report.checks) + len(errors)))
+    names = unique_names(map(_printable, [*(check.type for check in report.checks), *(g.title for g in errors)]))
+    for check, name in zip(report.checks, names, strict=False):
+        case = ElementTree.SubElement(suite, "testcase", classname="pnpkit", name=name, time=f"{check.seconds:.3f}")
         message = _printable(f"{check.headline}: {check.summary}")
         if check.succeeded:
             ElementTree.SubElement(case, "system-out").text = message
         else:
             kind = "skipped" if check.harmless else "error" if check.verdict == "error" else "failure"
             ElementTree.SubElement(case, kind, message=message).text = message
+    for guarantee, name in zip(errors, names[len(report.checks) :], strict=True):
+        case, message = (
+            ElementTree.SubElement(suite, "testcase", classname="pnpkit", name=name),
+            _printable(guarantee.summary),
+        )
+        ElementTree.SubElement(case, "error", message=message).text = message
     for attribute, kind in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{kind}"))))
     suite.set("time", f"{sum(check.seconds for check in report.checks):.3f}")
@@ -29,9 +36,8 @@ def junit_xml(report: Report) -> bytes:
 
 def markdown(report: Report) -> str:
     lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", "", _escaped(report.convergence), ""]
-    for guarantee in report.guarantees:
-        basis = f" ({guarantee.basis})" if guarantee.basis else ""
-        lines.append(f"- **{guarantee.result}**{basis} {guarantee.topic}: {_escaped(guarantee.summary)}")
+    lines += [f"Next: {_escaped(report.advice)}.", ""]
+    lines += [f"- **{_escaped(g.title)}** ({g.headline}): {_escaped(g.text)}" for g in report.shown]
     lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]
     for check in report.checks:
         verdict = _escaped(check.headline) if check.succeeded or check.harmless else f"**{_escaped(check.headline)}**"

@@ -7,6 +7,7 @@ from ..io.output import OutputFolder
 from ..io.witnesses import witness_bytes
 from ..verify.report import Report
 from .html import html_page
+from .paths import shareable
 from .text import junit_xml, markdown
 
 FILES = ("report.json", "report.html", "report.md", "junit.xml")
@@ -22,8 +23,9 @@ def verify_into(
     folder.retire(*FILES)
     verification = prepare()
     names = [
-        f"{WITNESSES}{index + 1:02}-{''.join(c if c.isalnum() else '_' for c in config.type)}.npz"
-        for index, config in enumerate(verification.configs)
+        f"{WITNESSES}{index + 1:02}-{''.join(c if c.isalnum() else '_' for c in kind)}.npz"
+        # A run that diverges adds this check to those of the spec.
+        for index, kind in enumerate([*(config.type for config in verification.configs), "converges"])
     ]
     folder.reserve([*FILES, *names], verification.experiment.reader.hashes)
     report = verification.run(progress)
@@ -37,14 +39,16 @@ def verify_into(
                 "verdict": check.verdict,
                 "summary": check.summary,
                 "shape": check.shape,
+                "first_image": check.first_image,
                 "notes": dict(check.witness.notes),
                 **report.provenance,
             }
             arrays = {name: array.detach().cpu().resolve_conj().numpy() for name, array in check.witness.arrays.items()}
             folder.write(names[index], witness_bytes(arrays, about))
             written[index] = names[index]
-    folder.write("junit.xml", junit_xml(report))
-    folder.write("report.md", markdown(report))
-    folder.write("report.html", html_page(report, written))
+    shared = shareable(report)
+    folder.write("junit.xml", junit_xml(shared))
+    folder.write("report.md", markdown(shared))
+    folder.write("report.html", html_page(shared, written))
     folder.write_json("report.json", report.as_dict(written))
     return report

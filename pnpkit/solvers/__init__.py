@@ -111,20 +111,16 @@ class BcPnpConfig(SolverConfig):
 
 
 class SolverProofs(CertificateConfig):
-    """That each built-in solver takes the step which it declares."""
+    """That each built-in scheme has the safe steps and rates which it states, and that `descent` takes its own step."""
 
     type: Literal["solvers"] = "solvers"
 
     def build(self) -> Rule:
         from ..core.rules import AsDescribed
-        from .bc_pnp import BcPnp
+        from ..core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
         from .descent import Descent
-        from .pnp_admm import PnpAdmm
-        from .pnp_hqs import PnpHqs
-        from .pnp_pgm import PnpPgm
-        from .sd_red import SdRed
 
-        return AsDescribed(BcPnp, Descent, PnpAdmm, PnpHqs, PnpPgm, SdRed)
+        return AsDescribed(Descent, DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent)
 
 
 @hookimpl

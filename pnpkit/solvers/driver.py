@@ -77,7 +77,7 @@ def iterate(
     risky = unsafe or solver.varies or any(prior.jumps for prior in problem.priors.values())
     acceleration = "none" if acceleration == "auto" and risky else acceleration
     stages = _warm_up(problem, schedule)
-    has_momentum = (solver.iterates or solver.momentum) and acceleration != "none"
+    has_momentum = (solver.momentum or (solver.scheme and solver.scheme.momentum)) and acceleration != "none"
     method = WarmUpMomentum(point, step / limit if limit else 0.0) if has_momentum else Plain()
     batch = Batch(point, method, _sizes(layout), damping)
     if isinstance(solver, Minimiser):

@@ -1,184 +1,169 @@
-"""The plain answers that open a report: which result applies, with what step, rate and error."""
+"""The plain answers that open a report: each installed theorem, applied to all the problems of a spec."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from ..core.structure import is_ours, spectrum_of
-from .certificates.operators import on_all_images
-from .certificates.priors import proved_lipschitz
-from .search.spectrum import lambda_bound
+from ..core.tensors import norm
+from ..registry.discovery import Entry
+from .foundations import concerns, foundations
+from .report import Guarantee
 from .study import Study
-from .theory import premises
-from .theory.premises import Premise
-from .theory.rates import Rate, best_rate, proved_rate
-from .theory.steps import Step, blows_up, size, trajectories
+from .theorem import Basis, Conclusion, Premise, Theorem
 from .verdicts import NotApplicable, digits
-
-TOPICS = {"AVG": "Convergence", "P1-T1": "Exact recovery", "P1-T2": "Error bound", "P1-T3": "PnP equals RED"}
-NOT_SHOWN = "Convergence is not shown."
-EXACT = 1e-3
-"""The largest error, relative to the image, that still counts as recovery to rounding."""
-_FOUNDATIONS = ("adjoint", "linear", "gradient", "repeatable", "fixed_points", "error_bound")
-"""Checks whose failure means that the problem or the solver is not what the theory describes."""
+from .wording import step_range
 
 
 @dataclass(frozen=True)
-class Guarantee:
-    result: str
-    applies: bool
-    summary: str
-    basis: Literal["certified", "sampled"] | None = None
-    step_range: tuple[float, float] | None = None
-    rate: float | None = None
-    radius: float | None = None
-    """A bound on |x - x*| in the limit, for the images followed."""
-    premise: str | None = None
-    remedy: str | None = None
+class _Finding:
+    study: Study
+    premises: list[Premise]
+    conclusion: Conclusion | None
 
     @property
-    def topic(self) -> str:
-        return TOPICS[self.result]
+    def unmet(self) -> list[Premise]:
+        return [premise for premise in self.premises if not premise.holds]
 
 
-def guarantees(study: Study, verdicts: Mapping[str, set[str]]) -> list[Guarantee]:
-    """From certificates and from what the checks found. `verdicts` holds those of each type of check."""
+def built(entry: Entry) -> Theorem:
+    return entry.config.model_validate({}).build()  # type: ignore[attr-defined]
+
+
+def guarantee(entry: Entry, studies: Iterable[Study]) -> Guarantee:
+    """The theorem of this entry. It applies only if it does to every study, and is as weak as in the weakest."""
+    theorem, findings = built(entry), []
+    for study in studies:
+        findings.append(study.shared(_finding, entry))
+        # A limit on the step or the weight must suit every problem, so the first is not enough.
+        if not all(premise.largest_step or premise.largest_weight for premise in findings[-1].unmet):
+            break
+    blank = Guarantee(
+        theorem.result or entry.name,
+        False,
+        "",
+        topic=theorem.topic,
+        citation=theorem.citation,
+        theorem=entry.qualified,
+        concerns_solver=concerns(theorem, findings[0].study),
+    )
+    failing = [finding for finding in findings if finding.unmet]
+    return _unmet(blank, failing, len(findings) > 1) if failing else _met(blank, findings)
+
+
+def _finding(study: Study, entry: Entry) -> _Finding:
+    theorem, premises = built(entry), []
     try:
-        study.require_a_known_operator()
-        study.require_least_squares()
-        study.require_a_function()
-        if study.working.solver.iterates is None:
-            return none_apply("the theory covers PnP-PGM and RED, and not this solver", "use pnp_pgm or sd_red")
-        if broken := [name for name in _FOUNDATIONS if verdicts.get(name, set()) & {"failed", "error"}]:
-            raise NotApplicable(f"the check {broken[0]} did not succeed")
+        for premise in foundations(theorem, study):
+            premises.append(premise)
+            if not premise.holds:
+                return _Finding(study, premises, None)
+        for premise in theorem.premises(study):
+            premises.append(premise)
+        holds = all(premise.holds for premise in premises)
+        return _Finding(study, premises, theorem.conclusion(study) if holds else None)
     except NotApplicable as reason:
-        return none_apply(str(reason))
-    bench, passed = study.working, {name for name, seen in verdicts.items() if "passed" in seen}
-    taken_on_trust = [
-        ("the operator's adjoint", spectrum_of(bench.operator) is None, ["adjoint"]),
-        ("the fidelity's gradient", not is_ours(bench.problem.fidelity), ["gradient"]),
-        ("the map that the solver declares", not is_ours(bench.solver), ["fixed_points", "error_bound"]),
-    ]
-    for what, is_foreign, checks in taken_on_trust:
-        if is_foreign and not passed.intersection(checks):
-            return none_apply(f"{what} was not tested", f"add the check {checks[0]}")
-    if "failed" in verdicts.get("step_size", ()) and premises.step_is_safe(study).hold:
-        return none_apply("the step is too long for another of the image sizes", "use step: auto")
-    return [_averaged(study), *_error_bounds(study), _equivalence(study)]
+        return _Finding(study, [*premises, Premise("the theorem covers this kind of problem", str(reason))], None)
 
 
-def convergence(study: Study, answers: list[Guarantee]) -> str:
-    """One sentence, since a report can be ok, with no claim refuted, for a method that diverges."""
-    if any(blows_up(run) for run in study.known(trajectories) or []):
-        return "Plain iteration diverged on these data."
-    basis = {answer.result: answer.basis for answer in answers}
-    contracts = basis["P1-T2"] == "certified" and (rate := proved_rate(study)) and rate.contracts
-    if contracts or "certified" in (basis["AVG"], basis["P1-T1"]):
-        return "Plain iteration is proved to converge, if it has a fixed point."
-    if basis["AVG"] or basis["P1-T1"]:
-        return "That plain iteration converges rests on searches, and is not proved."
-    return NOT_SHOWN
+def _least(values: Iterable[float | None]) -> float | None:
+    return min((value for value in values if value is not None), default=None)
 
 
-def none_apply(reason: str, remedy: str | None = None) -> list[Guarantee]:
-    return [_unmet(result, Premise(reason, remedy=remedy)) for result in TOPICS]
+def _standing(findings: Sequence[_Finding]) -> dict[str, str]:
+    """Each premise by name, as it stands in the problem where it is weakest."""
+    order, found = ["certified", "sampled", "not met"], dict[str, str]()
+    for premise in (premise for finding in findings for premise in finding.premises):
+        standing = "not met" if not premise.holds else "certified" if premise.certified else "sampled"
+        found[premise.name] = max(found.get(premise.name, standing), standing, key=order.index)
+    return found
 
 
-def _unmet(result: str, premise: Premise) -> Guarantee:
-    summary = f"does not apply: {premise.failing}" + (f". Remedy: {premise.remedy}" if premise.remedy else "")
-    return Guarantee(result, False, summary, premise=premise.failing, remedy=premise.remedy)
+def _unmet(blank: Guarantee, failing: list[_Finding], is_one_of_several: bool) -> Guarantee:
+    def room(premise: Premise) -> float:
+        return premise.largest_step or premise.largest_weight or 0.0
 
-
-def _basis(certified: bool) -> Literal["certified", "sampled"]:
-    return "certified" if certified else "sampled"
-
-
-def _range(steps: tuple[float, float] | None) -> str:
-    return f" for steps in ({digits(steps[0])}, {digits(steps[1])})" if steps else ""
-
-
-def _averaged(study: Study) -> Guarantee:
-    # A step on G is averaged as soon as D is nonexpansive (P1-RED).
-    of_t = study.working.solver.iterates == "T"
-    premise = (premises.is_averaged(study) if of_t else premises.is_nonexpansive(study, False)) & premises.step_is_safe(
-        study
+    tightest: dict[str, tuple[Premise, Study]] = {}
+    for finding in failing:
+        for premise in finding.unmet:
+            if premise.name not in tightest or room(premise) < room(tightest[premise.name][0]):
+                tightest[premise.name] = premise, finding.study
+    unmet = [premise for premise, _ in tightest.values()]
+    why = "; ".join(
+        f"for {study.label}, {premise.failing}" if is_one_of_several else str(premise.failing)
+        for premise, study in tightest.values()
     )
-    if not premise.hold:
-        return _unmet("AVG", premise)
-    steps = premises.safe_steps(study)
-    summary = f"plain iteration converges{_range(steps)} if it has a fixed point, and its residual never rises"
-    return Guarantee("AVG", True, summary, _basis(premise.certified), steps)
-
-
-def _error_bounds(study: Study) -> list[Guarantee]:
-    def both_unmet(premise: Premise) -> list[Guarantee]:
-        return [_unmet("P1-T1", premise), _unmet("P1-T2", premise)]
-
-    bench = study.working
-    if bench.solver.iterates != "T":
-        return both_unmet(Premise("it describes PnP-PGM, and this solver iterates a step on G"))
-    proved = proved_rate(study)
-    rate = study.known(best_rate) or proved
-    if rate is None:
-        return both_unmet(Premise("no rate is proved, and none was sampled", remedy="add the check error_bound"))
-    if rate.c >= 1:
-        remedy = _remedy(study, [candidate for candidate in (proved, rate) if candidate])
-        return both_unmet(Premise(f"the rate c = {digits(rate.c)} is not below 1 ({rate.source})", remedy=remedy))
-    if bench.truth is None:
-        return both_unmet(Premise(f"c = {digits(rate.c)}, but the distance to the truth needs ground truth"))
-    truths = [Step.at(study, image, truth[None]) for image, truth in enumerate(bench.truth)]
-    truths = truths if rate.certified else truths[: len(study.shared(trajectories))]
-    # The radius is a proof only with the rounding of its own terms added.
-    radius = max(rate.radius(truth.precise) + truth.precise.slack / (1 - rate.c) for truth in truths)
-    share = radius / (max(size(truth.x) for truth in truths) or 1)
-    # A sampled mu belongs to this step's iterates, and so promises nothing for another step.
-    basis, steps = _basis(rate.certified), rate.steps if rate.certified else None
-    shrinks = f"plain iteration has the rate {digits(rate.c)}"
-    scope = (
-        f". The rate is below 1{_range(steps)}" if rate.certified else ", at this step and while mu stays as sampled"
+    # Advice on one premise would mislead while another cannot be mended.
+    remedy = "; ".join(str(premise.remedy) for premise in unmet) if all(p.remedy for p in unmet) else None
+    return replace(
+        blank,
+        summary=f"does not apply: {why}" + (f". Remedy: {remedy}" if remedy else ""),
+        premise=why,
+        remedy=remedy,
+        premises=_standing(failing),
+        largest_step=_least(premise.largest_step for premise in unmet) if remedy else None,
+        largest_weight=_least(premise.largest_weight for premise in unmet) if remedy else None,
     )
-    ending = f"{scope} ({rate.source})"
-    size_of = (
-        f"{digits(100 * share)}% of the image" if share < 1 else "more than the image itself, so of no practical use"
+
+
+def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
+    premises = [premise for finding in findings for premise in finding.premises]
+    conclusions = [finding.conclusion for finding in findings if finding.conclusion]
+    worst = max(conclusions, key=lambda conclusion: conclusion.rate or 0.0)
+    basis: Basis = "certified" if all(premise.certified for premise in premises) else "sampled"
+    steps, (radius, share) = _common_steps(conclusions, premises), _radius(findings)
+    sentences = [worst.statement]
+    if radius is not None:
+        size = f"{digits(100 * share)}% of the image" if share < 1 else "more than the image, so of no practical use"
+        sentences.append(f"A run that converges ends within {digits(radius)} of the truth, {size}")
+    if worst.rate is not None:
+        sentences.append(f"A step without acceleration multiplies {worst.distance} by at most {digits(worst.rate)}")
+    if steps:
+        sentences.append(f"This holds for {step_range(steps)}")
+    if worst.grounds:
+        sentences.append(f"Grounds: {worst.grounds}")
+    if searched := [name for name, standing in _standing(findings).items() if standing == "sampled"]:
+        sentences.append(f"Searched, and not proved: {'; '.join(searched)}")
+    proofs = [proof for premise in premises if premise.certified for proof in premise.proofs if proof]
+    if assumed := tuple(dict.fromkeys(assumption for proof in proofs for assumption in proof.assumed)):
+        sentences.append(f"Assumed: {'; '.join(assumed)}")
+    return replace(
+        blank,
+        applies=True,
+        summary=". ".join(sentences),
+        basis=basis,
+        step_range=steps,
+        rate=worst.rate,
+        distance=worst.distance,
+        radius=radius,
+        informative=share < 1,
+        converges=all(conclusion.converges for conclusion in conclusions),
+        premises=_standing(findings),
+        certificates=tuple(dict.fromkeys(source for proof in proofs for source in proof.sources)),
+        assumed=assumed,
     )
-    noisy = Guarantee(
-        "P1-T2",
-        True,
-        f"{shrinks} and ends within {digits(radius)} of the truth, {size_of}{ending}",
-        basis,
-        steps,
-        rate.c,
-        radius,
-    )
-    if any(size(truth.grad) / bench.problem.smoothness() > truth.rounding * size(truth.x) for truth in truths):
-        return [_unmet("P1-T1", Premise("the data are noisy")), noisy]
-    if any(size(truth.R) > truth.rounding * size(truth.x) for truth in truths):
-        return [_unmet("P1-T1", Premise("the prior changes the true image, so R(x*) is not 0")), noisy]
-    if share > EXACT:
-        return [_unmet("P1-T1", Premise("c is so near 1 that the rounding of the data hides exact recovery")), noisy]
-    exact = f"{shrinks} and recovers the truth, to the rounding of the data{ending}"
-    return [Guarantee("P1-T1", True, exact, basis, steps, rate.c, radius), noisy]
 
 
-def _remedy(study: Study, rates: list[Rate]) -> str | None:
-    for rate in rates:
-        if rate.steps:
-            again = "" if rate.certified else ", and check again"
-            return f"set the step inside ({digits(rate.steps[0])}, {digits(rate.steps[1])}){again}"
-    # Relaxing by w gives Lip(D) <= 1 + w alpha (P1-L3), which an injective A can make up for.
-    alpha, everywhere = proved_lipschitz(study, 1), on_all_images(study)
-    if alpha and everywhere and everywhere.smallest > 1e-6 * everywhere.largest:
-        step = 2 / (everywhere.smallest + everywhere.largest)
-        weight = min(1.0, (1 / everywhere.step_factor(step) - 1) / alpha)
-        if weight > 1e-3:
-            return f"set the step to {digits(step)} and relax the prior with a weight below {digits(weight)}"
-    return None
+def _common_steps(conclusions: list[Conclusion], premises: list[Premise]) -> tuple[float, float] | None:
+    ranges = [conclusion.step_range for conclusion in conclusions if conclusion.step_range]
+    if len(ranges) < len(conclusions):
+        return None
+    ends = [*(high for _, high in ranges), *(premise.largest_step or math.inf for premise in premises)]
+    low, high = max(low for low, _ in ranges), min(ends)
+    return (low, high) if low < high else None
 
 
-def _equivalence(study: Study) -> Guarantee:
-    premise = premises.theorem_three_premises(study, search=False)
-    if not premise.hold:
-        return _unmet("P1-T3", premise)
-    steps = (0.0, 2 / lambda_bound(study))
-    summary = f"PnP and RED have the same solutions{_range(steps)} and any tau; a common zero was found, to rounding"
-    return Guarantee("P1-T3", True, summary, _basis(premise.certified), steps)
+def _radius(findings: list[_Finding]) -> tuple[float | None, float]:
+    """The largest over the inputs, in their own units and with a volume's slices together; and its largest share."""
+    errors, sizes = defaultdict[str, float](float), defaultdict[str, float](float)
+    for finding in findings:
+        setup, radii = finding.study.working, finding.conclusion and finding.conclusion.radii
+        if not radii or setup.truth is None:
+            return None, 0.0
+        # Spikes are added to the result after the run, where no theorem sees them.
+        spikes = [0.0] * len(radii) if setup.spikes is None else norm(setup.spikes).tolist()
+        for part, radius, added, size in zip(finding.study.parts, radii, spikes, norm(setup.truth), strict=True):
+            errors[part.input] += (part.scale * (radius + added)) ** 2
+            sizes[part.input] += (part.scale * float(size)) ** 2
+    share = max((errors[name] / size for name, size in sizes.items() if size), default=0.0)
+    return math.sqrt(max(errors.values())), math.sqrt(share)

@@ -1,8 +1,8 @@
-"""Running one check, so that whatever goes wrong in it leaves the others alone."""
+"""Running one check on all the problems of a spec, so that whatever goes wrong in it leaves the others alone."""
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import get_args
@@ -13,9 +13,10 @@ from ..accel.precision import full_precision
 from ..core.errors import InputError, one_line
 from ..registry import CheckConfig
 from ..registry.components import Verdict
+from .coverage import Coverage, joined
 from .report import CheckResult
 from .study import Study
-from .verdicts import SEVERITY, Check, NotApplicable, Outcome
+from .verdicts import Check, NotApplicable, Outcome
 
 
 @contextmanager
@@ -27,43 +28,57 @@ def checking(seed: int) -> Iterator[None]:
             yield
 
 
-def run_check(config: CheckConfig, studies: Sequence[Study]) -> CheckResult:
-    """`studies` has one entry for each image size, the main one first."""
+def described(error: Exception) -> str:
+    """An exception as a report quotes it. Bad input is the user's to see at once, and so is raised again."""
+    if isinstance(error, InputError) or os.environ.get("PNPKIT_TRACEBACK"):
+        raise error
+    return one_line(error)
+
+
+def run_check(config: CheckConfig, coverage: Coverage) -> CheckResult:
     began = time.perf_counter()
-    outcomes = [(_outcome(config, studies[0]), studies[0])]
-    if len(studies) > 1 and outcomes[0][0].verdict != "error" and config.build().every_size:
-        outcomes += [(_outcome(config, study), study) for study in studies[1:]]
-    outcome, study = max(outcomes, key=lambda found: SEVERITY.index(found[0].verdict))
-    if len(outcomes) > 1:
-        outcome = replace(
-            outcome, summary=f"{outcome.summary} (for {study.domain}; the worst of {len(outcomes)} sizes)"
-        )
+    try:
+        with checking(coverage.first.seed):
+            outcome, study = _on_all(config.build(), coverage)
+    except Exception as error:
+        outcome, study = Outcome("error", described(error), informative=False), coverage.first
     return CheckResult(
         **vars(outcome),
         config=config,
         named=study.named,
         shape=study.shape,
+        first_image=study.parts[0].key,
         seconds=time.perf_counter() - began,
     )
 
 
-def _outcome(config: CheckConfig, study: Study) -> Outcome:
+def _on_all(check: Check, coverage: Coverage) -> tuple[Outcome, Study]:
+    """A proof serves where there is one. The other problems are searched, as many as the budget allows."""
+    found: list[tuple[Outcome, Study]] = []
+    searches, is_complete = 0, True
+    for study in coverage.distinct(check.concerns):
+        outcome = _outcome(check, check.prove, study) if found and found[0][0].verdict == "certified" else None
+        if outcome is None or outcome.verdict != "certified":
+            if searches >= study.most_searches and not check.exhaustive:
+                return joined(found, is_complete=False)
+            outcome, searches = _outcome(check, check.run, study), searches + 1
+        found.append((outcome, study))
+        if outcome.verdict in ("failed", "error"):
+            break
+        if "runs" in check.concerns and not check.exhaustive and outcome.verdict != "certified":
+            is_complete &= len(study.parts) <= study.most_searches
+    return joined(found, is_complete)
+
+
+def _outcome(check: Check, judge: Callable[[Study], Outcome], study: Study) -> Outcome:
     try:
-        check: Check = config.build()
         if not check.blind:
             study.require_a_known_operator()
-        with checking(study.seed):
-            outcome = check.run(study)
-        if not isinstance(outcome, Outcome) or outcome.verdict not in get_args(Verdict):
-            raise TypeError(f"run must return an Outcome with one of the verdicts {', '.join(get_args(Verdict))}")
+        outcome = judge(study)
     except NotApplicable as reason:
         return Outcome("not_applicable", str(reason), informative=False)
-    except InputError:
-        raise
-    except Exception as error:
-        if os.environ.get("PNPKIT_TRACEBACK"):
-            raise
-        return Outcome("error", one_line(error), informative=False)
+    if not isinstance(outcome, Outcome) or outcome.verdict not in get_args(Verdict):
+        raise TypeError(f"run must return an Outcome with one of the verdicts {', '.join(get_args(Verdict))}")
     if study.is_blind and check.blind_scope:
         return replace(outcome, summary=f"{check.blind_scope}: {outcome.summary}")
     return outcome

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,21 +10,44 @@ import torch
 from torch import Tensor
 
 from ..core.errors import times
+from ..core.schemes import Scheme
 from ..core.setup import Setup
-from ..core.structure import Convolutional, Differentiable, Linear, innermost, is_ours, spectrum_of
+from ..core.structure import Convolutional, Differentiable, Linear, Wrapped
 from ..core.tensors import Shape, norm
-from ..registry import ArraySource
-from .bench import DOUBLE, SINGLE, Bench, precise_bench, working_bench
+from ..registry import ArraySource, Registry
+from .certificates.proofs import prior_structure, vouched
+from .precision import DOUBLE, SINGLE, RoundedSetup, in_float64, in_own_precision
 from .search.draws import explore
 from .strategies import Probe, Scene
 from .verdicts import NotApplicable
 
 T = TypeVar("T")
 CROP = 64
+SEARCHES = 16
+"""How many of a spec's problems a check searches at a budget of 1, and how many images of one problem it follows."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One image of a spec: an input, or a slice of one."""
+
+    input: str
+    index: int
+    is_slice: bool
+    scale: float
+    """The value, in the units of the result, that the prior sees as 1."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.input, self.index
+
+    @property
+    def label(self) -> str:
+        return f"slice {self.index} of {self.input}" if self.is_slice else self.input
 
 
 class Study:
-    """`build` gives the problem, for a few images of one size, in the precision asked for.
+    """`build` gives the problem, in the precision asked for, of `parts` or of as many as can share one.
 
     Probes are cut from `pictures`, or from the solver's starts if there are none. `read` opens an array.
     """
@@ -31,25 +55,33 @@ class Study:
     def __init__(
         self,
         build: Callable[[torch.dtype | None], Setup],
+        parts: Sequence[Part],
         pictures: Sequence[Tensor],
         read: Callable[[ArraySource], Tensor],
+        registry: Registry,
         *,
         seed: int = 0,
         budget: float = 1.0,
+        share: float = 1.0,
         named: bool = False,
     ) -> None:
-        self._build, self.read, self.seed, self.budget = build, read, seed, budget
+        self._build, self.read, self.registry = build, read, registry
+        self.seed, self.budget, self._share = seed, budget, share
         self.named = named
         """Whether the spec names its checks, which turns some measurements into claims."""
-        self.working: Bench = working_bench(build(None))
+        self.working: RoundedSetup = in_own_precision(build(None), registry)
         self._like = self.working.start["x"]
-        self.shape: Shape = tuple(self._like.shape[1:])
+        self.parts, self.shape = parts[: len(self._like)], Shape(self._like.shape[1:])
+        self.scale = max(part.scale for part in self.parts)
+        self.of_operator = self.of_prior = self
+        """The first of the spec's studies that has the same operator, or prior. It keeps what is found of that."""
+        self.most_searches = max(SEARCHES, round(SEARCHES * budget))
         self._pictures = list(pictures) or list(self._like)
         self._findings: dict[Hashable, Any] = {}
 
     @cached_property
-    def precise(self) -> Bench:
-        return precise_bench(self.working, self._build)
+    def precise(self) -> RoundedSetup:
+        return in_float64(self.working, self._build, self.registry)
 
     @cached_property
     def scene(self) -> Scene:
@@ -66,6 +98,11 @@ class Study:
         return f"{times(self.shape)} images"
 
     @property
+    def label(self) -> str:
+        more = f" and {len(self.parts) - 1} more" if len(self.parts) > 1 else ""
+        return f"{self.parts[0].label}{more}, of {times(self.shape)}"
+
+    @property
     def prior_domain(self) -> str:
         size = self.prior_scene.shape
         return (
@@ -77,7 +114,7 @@ class Study:
     def effort(self, count: int, shape: Shape | None = None, least: int = 2) -> int:
         """`count` under the default budget on 64x64 images, and fewer on larger ones."""
         pixels = math.prod((shape or self.shape)[1:])
-        return max(least, round(count * self.budget * min(1.0, (CROP**2 / pixels) ** 0.25)))
+        return max(least, round(count * self.budget * self._share * min(1.0, (CROP**2 / pixels) ** 0.25)))
 
     def explore(self, score: Callable[[Probe], float], examples: int) -> list[tuple[float, Probe]]:
         """Probes drawn by hypothesis and steered towards a high score, best first."""
@@ -90,17 +127,14 @@ class Study:
             self._findings[key] = find(self, *arguments)
         return self._findings[key]
 
-    def known(self, find: Callable[..., T], *arguments: Hashable) -> T | None:
-        """What `shared` would give, if a check has already paid for it."""
-        return self._findings.get((find, arguments))
-
     @cached_property
     def operator_tolerance(self) -> float:
-        return self._tolerance(spectrum_of(self.working.operator) is not None, self.precise.operator_rounding)
+        return self._tolerance(vouched(self, self.working.operator), self.precise.operator_rounding)
 
     @cached_property
     def prior_tolerance(self) -> float:
-        has_weights = isinstance(innermost(self.working.prior), Convolutional | Differentiable | Linear | None)
+        has_weights = isinstance(prior_structure(self.of_prior), Convolutional | Differentiable | Linear | None)
+        has_weights = has_weights or not vouched(self, self.working.prior)
         return self._tolerance(not has_weights, self.precise.prior_rounding)
 
     def _tolerance(self, exact: bool, rounding: float) -> float:
@@ -109,10 +143,32 @@ class Study:
             return 10 * DOUBLE
         return 5e-7 if self.precise is self.working and rounding == DOUBLE else 1e-5
 
-    @property
-    def solver_is_ours(self) -> bool:
-        """Whether the iteration is known to be the one in the theory, and not just declared to be."""
-        return is_ours(self.working.solver) and is_ours(self.working.problem.fidelity)
+    @cached_property
+    def scheme(self) -> Scheme | None:
+        return self.working.solver.scheme
+
+    @cached_property
+    def step_size(self) -> float:
+        return self.working.solver.step_size(self.working.problem)
+
+    @cached_property
+    def step_is_the_schemes(self) -> bool:
+        """Whether the solver is known to apply its scheme, and does not just declare it."""
+        solver = self.working.solver
+        return solver.inherits("at") and (solver.inherits("step") or vouched(self, solver))
+
+    @cached_property
+    def scheme_is_proved(self) -> bool:
+        """Whether, beyond that, a rule vouches for what the scheme states and for the fidelity that it calls."""
+        return self.step_is_the_schemes and vouched(self, self.scheme) and vouched(self, self.working.problem.fidelity)
+
+    @cached_property
+    def relaxed_by(self) -> float | None:
+        """The weight of the outermost `relaxed` around the prior, if there is one."""
+        structure = self.working.prior.structure()
+        while isinstance(structure, Wrapped) and structure.weight == 1:
+            structure = structure.inner.structure()
+        return structure.weight if isinstance(structure, Wrapped) else None
 
     @property
     def is_blind(self) -> bool:
@@ -122,22 +178,27 @@ class Study:
         if self.is_blind:
             raise NotApplicable("it assumes a known operator; for a blind problem see block_descent and block_rate")
 
+    def require_a_scheme(self) -> Scheme:
+        if self.scheme is None:
+            raise NotApplicable("the solver declares no scheme, so nothing says which map it iterates")
+        return self.scheme
+
     def require_least_squares(self) -> None:
         if not self.working.problem.fidelity.least_squares:
             raise NotApplicable("the theory assumes a least-squares fidelity")
 
     def require_a_function(self) -> None:
         """Ratios and fixed points mean nothing for a prior with state or randomness."""
-        if not self.shared(_prior_is_a_function):
+        if not self.of_prior.shared(_prior_is_a_function):
             raise NotApplicable("the prior gives different outputs for one input; see the check `repeatable`")
 
 
 def _prior_is_a_function(study: Study) -> bool:
-    bench = study.working
-    if innermost(bench.prior):
+    setup = study.working
+    if prior_structure(study):
         return True
     x, other = (study.prior_scene.point(Probe(noise=noise, seed=noise)) for noise in (15, 50))
-    first, again, _, last = (bench.D(image) for image in (x, x, other, x))
+    first, again, _, last = (setup.D(image) for image in (x, x, other, x))
     if not first.isfinite().all():
         raise FloatingPointError("the prior returns NaN or infinity for a noisy picture")
-    return bool(norm(first - again) + norm(first - last) <= min(bench.prior_rounding, SINGLE) * (norm(x) + norm(first)))
+    return bool(norm(first - again) + norm(first - last) <= min(setup.prior_rounding, SINGLE) * (norm(x) + norm(first)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.errors import InputError
 from ..registry.components import Verdict
@@ -29,6 +29,8 @@ class Interval:
     domain: str
     limit: float | None = None
     """The value that a claim compares it with."""
+    is_minimum: bool = False
+    """Whether the constant is a least value, so that an example bounds it from above and a proof from below."""
 
     def __str__(self) -> str:
         if self.lower is None or self.upper is None:
@@ -83,9 +85,14 @@ class Outcome:
 SEVERITY: tuple[Verdict, ...] = ("not_applicable", "certified", "passed", "measured", "error", "failed")
 
 
+Aspect = Literal["operator", "prior", "step", "units", "runs"]
+
+
 class Check(ABC):
-    every_size = False
-    """Whether it is cheap enough to repeat for each image size in the data, keeping the worst outcome."""
+    concerns: tuple[Aspect, ...] = ("operator", "prior")
+    """What the outcome depends on. The check runs once for each combination of these that the spec's images have."""
+    exhaustive = False
+    """Whether it runs for all of those, however many there are."""
     blind = False
     """Whether it has a meaning when the operator is unknown too."""
     blind_scope = ""
@@ -93,6 +100,10 @@ class Check(ABC):
 
     @abstractmethod
     def run(self, study: Study) -> Outcome: ...
+
+    def prove(self, study: Study) -> Outcome:
+        """The outcome with no search, which is tried first on further problems once one has been certified."""
+        raise NotApplicable("it has no proof")
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         raise InputError("this check cannot replay its witnesses; read the arrays with numpy.load")

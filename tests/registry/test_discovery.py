@@ -84,6 +84,7 @@ def test_a_plugin_file_serves_only_the_call_that_names_it(tmp_path):
 
 def test_built_ins_come_through_entry_points(monkeypatch):
     assert {entry.kind for entry in Registry().entries} == {
+        "theorem",
         "operator",
         "prior",
         "fidelity",

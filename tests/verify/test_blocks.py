@@ -135,7 +135,7 @@ BLUR = {"operator": {"type": "blind_blur", "sigma": 0.7, "size": 3}, "prior": {"
 )
 def test_sound_problems_pass(parts):
     report = pnpkit.check(data=picture(12), checks=BLOCK_CHECKS, budget=0.4, **parts)
-    assert [check.verdict for check in report.checks] == ["passed"] * 4, str(report)
+    assert [check.verdict for check in report.checks[:4]] == ["passed"] * 4, str(report)
     assert set(report["block_descent"].details["uses"]) == {"P2-L2", "P2-L1"}
     assert set(report["block_rate"].details["uses"]) == {"P2-T1", "P2-T1, the gradient", "P2-T2"}
 

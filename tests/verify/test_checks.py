@@ -27,7 +27,9 @@ from tests.helpers import check_one, picture, smooth
         ("operator_norm", {"operator": {"type": "deepinv", "name": "Denoising"}}, "certified"),
         ("step_size", {}, "certified"),
         ("step_size", {"operator": zoo.Shear()}, "certified"),
-        ("step_size", {"solver": "pnp_admm"}, "measured"),
+        ("step_size", {"solver": "pnp_admm"}, "certified"),
+        ("step_size", {"solver": zoo.Admm()}, "passed"),
+        ("step_size", {"solver": "bc_pnp"}, "measured"),
         ("residual_lipschitz", {}, "measured"),
         ({"type": "residual_lipschitz", "max": 1}, {}, "passed"),
         ({"type": "nonexpansive", "firmly": True}, {}, "passed"),
@@ -41,7 +43,8 @@ from tests.helpers import check_one, picture, smooth
         ({"type": "s_rec_range", "min": 1e-4}, {"prior": lambda x: x.mean((2, 3), True).expand_as(x)}, "measured"),
         ("contraction", {}, "passed"),
         ("contraction", {"prior": {"type": "subspace", "frequencies": 2}}, "certified"),
-        ("fixed_points", {"solver": "pnp_hqs"}, "not_applicable"),
+        ("fixed_points", {"solver": "pnp_hqs"}, "passed"),
+        ("fixed_points", {"solver": "bc_pnp"}, "not_applicable"),
     ],
     ids=lambda value: re.sub(" at 0x[0-9a-f]+", "", str(value)),
 )
@@ -51,7 +54,7 @@ def test_verdicts(check, parts, verdict):
 
 
 def test_expansion_is_a_failure_only_where_the_check_is_named():
-    report = pnpkit.check(data=picture(), operator="mri", prior=zoo.one_pixel, budget=0.3)
+    report = pnpkit.check(data=picture(), operator={"type": "mri", "ratio": 0.6}, prior=zoo.one_pixel, budget=0.3)
     assert report.ok and report["nonexpansive"].verdict == "measured"
     assert report["nonexpansive"].constants["lipschitz"].lower == pytest.approx(1.1)
     assert (report["error_bound"].verdict, report["error_bound"].informative) == ("passed", False)
@@ -177,7 +180,7 @@ def test_the_callers_precision_settings_neither_leak_in_nor_change():
 
 def test_without_ground_truth_the_report_says_what_is_missing():
     data = {"measurements": smooth(picture()[None])[0].numpy()}
-    report = pnpkit.check(data=data, operator="blur", prior="wavelet", budget=0.3)
+    report = pnpkit.check(data=data, operator={"type": "blur", "sigma": 1}, prior="wavelet", budget=0.3)
     assert report.ok and "no ground truth" in report.scope
     assert not report["error_bound"].informative and "no ground truth" in report["error_bound"].summary
     assert [guarantee.applies for guarantee in report.guarantees] == [True, False, False, False]
@@ -189,3 +192,29 @@ def test_the_public_strategy_gives_distinct_finite_images(pair):
     x, z = pair
     assert x.shape == z.shape == (1, 1, 9, 12)
     assert 0 < float((x - z).norm()) < np.inf
+
+
+@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=2)
+@hypothesis.given(hypothesis.strategies.integers(0, 9))
+def test_a_check_runs_inside_a_property_test(seed):
+    """That takes a private name of hypothesis, so this notices when it goes or changes its meaning."""
+    assert check_one("adjoint", seed=seed, budget=0.1).verdict == "passed"
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("Allocator: can't allocate memory")])
+def test_running_out_of_memory_is_not_taken_for_having_no_gradient(error):
+    def prior(x):
+        if x.requires_grad:
+            raise error
+        return smooth(x)
+
+    assert check_one("nonexpansive", prior=prior, budget=0.1).verdict == "error"
+
+
+def test_a_step_for_photon_counts_is_certified_only_below_the_limit_for_the_proved_lambda():
+    parts = {"data": picture(48), "operator": "downsample", "fidelity": "poisson", "prior": "wavelet", "budget": 0.1}
+    safe = check_one("step_size", **parts, solver="pnp_pgm")
+    lam = safe.constants["lambda"]
+    assert safe.verdict == "certified" and lam.upper > 1.001 * lam.lower
+    between = safe.details["limit"] * (1 + lam.lower / lam.upper) / 2
+    assert check_one("step_size", **parts, solver={"type": "pnp_pgm", "step": between}).verdict == "passed"

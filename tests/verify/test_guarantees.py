@@ -24,7 +24,7 @@ def test_the_basis_follows_the_evidence():
     assert guarantees(["adjoint"], prior="wavelet")["AVG"].basis == "certified"
     assert guarantees(["adjoint"], prior="wavelet")["AVG"].step_range == pytest.approx((0, 2))
     assert guarantees(["nonexpansive"], prior=smooth)["AVG"].basis == "sampled"
-    assert guarantees(["adjoint"], prior=smooth)["AVG"].remedy == "add the check nonexpansive"
+    assert guarantees(["adjoint"], prior=smooth)["AVG"].basis == "sampled"
     assert guarantees(["adjoint"], prior="wavelet", operator=zoo.Shear())["AVG"].basis == "certified"
 
 
@@ -44,7 +44,7 @@ def test_the_certified_radius_and_rate_hold_on_a_run(noise):
 def test_a_step_remedy_works():
     parts = {"prior": LOW_COSINES, "operator": {"type": "inpainting", "ratio": 0.9}}
     found = guarantees(["adjoint"], **parts, solver={"step": 3})
-    assert not found["AVG"].applies and found["AVG"].remedy == "set the step to 1"
+    assert not found["AVG"].applies and found["AVG"].remedy == "set the step below 2, such as 1"
     low, high = map(float, re.findall(r"[\d.]+", found["P1-T2"].remedy))
     assert guarantees(["adjoint"], **parts, solver={"step": (low + high) / 2})["P1-T2"].applies
 
@@ -83,7 +83,9 @@ def test_an_injective_operator_gives_a_network_a_certified_rate():
         (["nonexpansive"], {"operator": zoo.Shear(adjoint=zoo.border)}),
         (None, {"operator": zoo.Shear(adjoint=zoo.border)}),
         (["adjoint"], {"fidelity": zoo.HalfValue()}),
-        (None, {"solver": "pnp_hqs"}),
+        (["adjoint"], {"solver": zoo.Admm(dual=-1)}),
+        (["adjoint"], {"solver": "bc_pnp"}),
+        (["adjoint"], {"solver": "pnp_admm", "operator": zoo.Shear(proximal=zoo.gradient_step)}),
         (
             ["step_size"],
             {
@@ -142,9 +144,10 @@ def test_a_sampled_rate_promises_nothing_for_other_steps():
     ("prior", "conclusion"),
     [("wavelet", "is proved to converge"), (lambda x: 1.6 * x + 0.1, "diverged"), ("hard_threshold", "is not shown")],
 )
-def test_an_ok_report_says_what_it_showed_about_convergence(prior, conclusion):
+def test_a_report_says_what_it_showed_about_convergence(prior, conclusion):
     report = pnpkit.check(data=picture(), operator="inpainting", prior=prior, checks=["error_bound"], budget=0.3)
-    assert report.ok and conclusion in report.convergence and report.as_dict()["convergence"] in str(report)
+    assert report.ok == (conclusion != "diverged")
+    assert conclusion in report.convergence and report.as_dict()["convergence"] in str(report)
 
 
 def test_one_unstable_direction_is_found_among_many_slow_ones():

@@ -7,9 +7,10 @@ import torch
 from pytest import approx
 
 import pnpkit
+from pnpkit.core.schemes.factors import q_corrected, q_published
 from pnpkit.experiment.context import choose_device
 from pnpkit.plugins.fidelities import LeastSquaresConfig
-from pnpkit.verify.theory.factors import q_corrected, q_published, steps_on_a_subspace
+from pnpkit.verify.theory.rates import steps_below_one
 
 FIRST_ENTRY = {"type": "matrix", "file": [[1, 0]]}
 
@@ -49,7 +50,8 @@ def test_x2_the_published_rate_promises_what_does_not_happen():
     report = pnpkit.check(spec)
     assert ends(report, "residual_lipschitz", "alpha") == approx((2.236068,) * 2)
     assert report["s_rec"].constants["mu"].upper == approx(0.8)
-    assert steps_on_a_subspace(1 + 5**0.5, 0.8, 1) == approx((0.863729, 1.309017), abs=1e-6)
+    published = steps_below_one(lambda step: (1 + 5**0.5) * q_published(step, 0.8, 1), 1)
+    assert published == approx((0.863729, 1.309017), abs=1e-6)
     assert torch.equal(pnpkit.build(spec).problem.T(point(2, 1), 1), point(2, 1))
     bound = report["error_bound"]
     assert (bound.verdict, bound.informative) == ("passed", False)

@@ -33,6 +33,9 @@ def test_the_fault_is_caught_with_a_witness_that_replays(name, seed, tmp_path, m
 @pytest.mark.parametrize("number", zoo.sound())
 def test_a_sound_combination_raises_no_alarm(number, seed):
     dtype = "float64" if (number + seed) % 3 == 2 else "float32"
-    report = pnpkit.check(spec(zoo.sound()[number], seed, dtype=dtype, budget=0.5 if len(SEEDS) == 1 else 1))
-    assert report.ok, str(report)
-    assert not any("could not be evaluated" in guarantee.summary for guarantee in report.guarantees)
+    sound = spec(zoo.sound()[number], seed, dtype=dtype, budget=0.5 if len(SEEDS) == 1 else 1)
+    report = pnpkit.check(sound)
+    assert all(check.succeeded or check.harmless for check in report.checks if check.type != "converges"), str(report)
+    assert not any(guarantee.error for guarantee in report.guarantees)
+    if not report.ok:  # an untrained network is sound code, and may still diverge
+        assert pnpkit.solve(sound, set={"solver.max_iter": 20_000})[0].stop == "diverged", str(report)

@@ -63,7 +63,7 @@ def on_sparse(study: Study, k: int) -> Restricted | None:
 
 def on_model(study: Study, terms: int) -> Restricted | None:
     """For sums of `terms` points of the set that the prior projects onto. Ask through `study.shared`."""
-    match model_set(study.working.prior):
+    match model_set(study.working.prior, study.registry):
         case Projection(basis):
             return on_span(study, basis)
         case Sparse(k):

@@ -1,19 +1,23 @@
 """What the registered rules prove of a study's components."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from ...core.krylov import lanczos
 from ...core.structure import Curvature, PriorStructure, Spectrum, Wrapped
 from ...core.tensors import noise_like, norm
-from ...registry import Registry
-from ..study import Study
 from .prover import Proof, Prover
+
+if TYPE_CHECKING:
+    from ..study import Study
 
 
 def prover(study: Study) -> Prover:
     """Ask through `study.shared`."""
-    return Prover(Registry(), study.shape)
+    return Prover(study.registry, study.shape)
 
 
 def vouched(study: Study, component: object) -> bool:

@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...registry import ArrayRef, CheckConfig, hookimpl
+from ...registry import ArrayRef, CheckConfig, ComponentConfig, hookimpl
+from ..theorems import THEOREMS
 from ..verdicts import Check
 
 
@@ -85,6 +86,17 @@ class StepSizeConfig(CheckConfig):
         return StepSize()
 
 
+class ConvergesConfig(CheckConfig):
+    """The solver, run as `pnpkit run` does it, does not diverge on any image."""
+
+    type: Literal["converges"] = "converges"
+
+    def build(self) -> Check:
+        from .converges import Converges
+
+        return Converges()
+
+
 class ResidualLipschitzConfig(CheckConfig):
     """alpha, the Lipschitz constant of the residual R = I - D."""
 
@@ -114,7 +126,7 @@ class BoundedResidualConfig(CheckConfig):
     """delta, the largest |R(x)| over all inputs."""
 
     type: Literal["bounded_residual"] = "bounded_residual"
-    max: float | None = Field(None, ge=0, description="The claim: delta is at most this.")
+    max: float | None = Field(None, ge=0, description="The claim: delta is at most this, in the units of the result.")
 
     def build(self) -> Check:
         from .bounded_residual import BoundedResidual
@@ -169,7 +181,7 @@ class ContractionConfig(CheckConfig):
 
 
 class FixedPointsConfig(CheckConfig):
-    """Fix(T) = Zer(G) where its premises hold; else the exact link and the gap between PnP and RED."""
+    """The solver applies its scheme, and PnP and RED have the same solutions or differ by a measured gap."""
 
     type: Literal["fixed_points"] = "fixed_points"
 
@@ -202,7 +214,7 @@ class MmseJacobianConfig(CheckConfig):
 
 
 class BlockDescentConfig(CheckConfig):
-    """Each block step and each sweep lowers f = g + h as far as the corrected lemmas say (P2-L2, P2-L1)."""
+    """Each block step and each sweep lowers f = g + h as far as the corrected lemmas of Gan et al. say."""
 
     type: Literal["block_descent"] = "block_descent"
 
@@ -213,7 +225,7 @@ class BlockDescentConfig(CheckConfig):
 
 
 class BlockRateConfig(CheckConfig):
-    """The gradient of f falls at the corrected rates, for sequential and for random blocks (P2-T1, P2-T2)."""
+    """The gradient of f falls at the corrected rates, for sequential and for random blocks."""
 
     type: Literal["block_rate"] = "block_rate"
 
@@ -223,8 +235,21 @@ class BlockRateConfig(CheckConfig):
         return BlockRate()
 
 
+class GuaranteeConfig(CheckConfig):
+    """A theorem applies to every image. With `expect: certified`, all its premises must be proved."""
+
+    type: Literal["guarantee"] = "guarantee"
+    by_default = False
+    theorem: str | None = Field(None, description="As `pnpkit list theorem` names it. Default: any on convergence.")
+
+    def build(self) -> Check:
+        from .guarantee import Guaranteed
+
+        return Guaranteed(self.theorem)
+
+
 @hookimpl
-def pnpkit_components() -> list[type[CheckConfig]]:
+def pnpkit_components() -> list[type[ComponentConfig]]:
     return [
         AdjointConfig,
         LinearConfig,
@@ -233,6 +258,7 @@ def pnpkit_components() -> list[type[CheckConfig]]:
         RepeatableConfig,
         OperatorNormConfig,
         StepSizeConfig,
+        ConvergesConfig,
         ResidualLipschitzConfig,
         NonexpansiveConfig,
         BoundedResidualConfig,
@@ -244,4 +270,6 @@ def pnpkit_components() -> list[type[CheckConfig]]:
         MmseJacobianConfig,
         BlockDescentConfig,
         BlockRateConfig,
+        GuaranteeConfig,
+        *THEOREMS,
     ]

@@ -15,15 +15,17 @@ from torch import Tensor
 from ...core.blind import BlockSolver
 from ...core.fidelity import Blocks
 from ...core.problem import Problem
+from ...core.schemes import ProximalGradient
 from ...core.solver import Solver
-from ...core.structure import is_ours
 from ...core.tensors import noise_like, unit
+from ..certificates.proofs import vouched
 from ..search.draws import explore
 from ..strategies import Probe
 from ..study import Study
 from ..theory.blocks import Move, Objective, Point, near_start, one_step, one_sweep, random_rate, sequential_rate
 from ..theory.steps import Comparison, size
 from ..verdicts import Check, Interval, NotApplicable, Outcome, Reading, Witness, digits
+from ..wording import in_words
 
 SWEEPS = 3
 
@@ -56,15 +58,15 @@ class BlockCheck(Check):
         """The inequalities of one sweep from `point`, and where it ends."""
 
     def run(self, study: Study) -> Outcome:
-        bench = study.working
-        if not isinstance(bench.solver, BlockSolver) and bench.solver.iterates != "T":
-            raise NotApplicable("the solver takes neither block steps nor the step T")
-        if unknown := [name for name, prior in bench.problem.priors.items() if prior.regulariser is None]:
+        setup = study.working
+        if not isinstance(setup.solver, BlockSolver) and not isinstance(study.scheme, ProximalGradient):
+            raise NotApplicable("the solver takes neither block steps nor proximal gradient steps")
+        if unknown := [name for name, prior in setup.problem.priors.items() if prior.regulariser is None]:
             return _without_objective(study, unknown)
         study.require_a_function()
-        if isinstance(bench.solver, BlockSolver) and not is_ours(bench.solver) and not _sweeps_by_updates(study):
+        if isinstance(setup.solver, BlockSolver) and not _sweeps_by_updates(study):
             raise NotApplicable("the solver's step does not go through its update, so testing that would show nothing")
-        if not isinstance(bench.solver, BlockSolver) and bench.solver.with_step(0.5).step_size(bench.problem) != 0.5:
+        if not isinstance(setup.solver, BlockSolver) and setup.solver.with_step(0.5).step_size(setup.problem) != 0.5:
             raise NotApplicable("the solver does not take the step size that it is given")
         found: dict[tuple[Probe | None, Run], list[Comparison]] = {}
 
@@ -82,12 +84,12 @@ class BlockCheck(Check):
             raise NotApplicable("no sweep kept its step below 1 / L_max, which the theorems assume")
         uses, (worst, (probe, run)) = {c.name: c.use for c, _ in tested}, tested[-1]
         if worst.use <= 1:
-            shares = ", ".join(f"{name} {min(use, 1):.0%}" for name, use in sorted(uses.items()))
-            summary = f"no violation in {len(found)} runs of {SWEEPS} sweeps; the most used of each bound: {shares}"
+            shares = "; ".join(f"{min(use, 1):.0%} of {in_words(name)}" for name, use in sorted(uses.items()))
+            summary = f"no violation in {len(found)} runs of {SWEEPS} sweeps; the closest came to {shares}"
             return Outcome("passed", summary, details={"uses": uses})
         summary = (
-            f"{worst.name} is violated: {digits(worst.lhs)} > {digits(worst.rhs)}, at the step 1 / ({run.a:g} L_max) "
-            f"with a relative denoiser error of {run.error:g}"
+            f"{in_words(worst.name)} is violated: {digits(worst.lhs)} > {digits(worst.rhs)}, "
+            f"at the step 1 / ({run.a:g} L_max) with a relative denoiser error of {run.error:g}"
         )
         arrays = {name: study.precise.tensor(block)[0] for name, block in start(probe).items()}
         return Outcome("failed", summary, witness=Witness(arrays, {"run": asdict(run)}), details={"uses": uses})
@@ -95,14 +97,14 @@ class BlockCheck(Check):
     def replay(self, study: Study, witness: Witness) -> Reading:
         start = {name: witness.arrays[name][None] for name in study.working.start}
         worst = max(self._comparisons(study, start, Run(**witness.notes["run"])), key=lambda c: c.use)
-        return Reading(f"the left side of {worst.name}", worst.lhs, worst.rhs + worst.slack, worst.use > 1)
+        return Reading(f"the left side of {in_words(worst.name)}", worst.lhs, worst.rhs + worst.slack, worst.use > 1)
 
     def _comparisons(self, study: Study, start: Blocks, run: Run) -> Iterator[Comparison]:
-        bench = study.precise.image(0)
-        problem, start = bench.problem, {name: bench.tensor(block) for name, block in start.items()}
+        setup = study.precise.image(0)
+        problem, start = setup.problem, {name: setup.tensor(block) for name, block in start.items()}
         gamma = 1 / (run.a * max(problem.fidelity.smoothness_at(start, name) for name in start))
-        update = bench.solver.update if isinstance(bench.solver, BlockSolver) else partial(_own_step, bench.solver)
-        rounding = 100 * bench.rounding + (0 if is_ours(problem.prior) else study.prior_tolerance)
+        update = setup.solver.update if isinstance(setup.solver, BlockSolver) else partial(_own_step, setup.solver)
+        rounding = 100 * setup.rounding + (0 if vouched(study, problem.prior) else study.prior_tolerance)
         point, order = Objective(problem, update, gamma, rounding).at(start), random.Random(run.seed)
         for _ in range(SWEEPS):
             errors = {n: run.error * size(x) * unit(noise_like(x, order.getrandbits(32))) for n, x in start.items()}
@@ -118,8 +120,8 @@ def _own_step(solver: Solver, problem: Problem, blocks: Blocks, block: str, gamm
 
 
 def _sweeps_by_updates(study: Study) -> bool:
-    bench, calls = study.working.image(0), []
-    solver = copy.copy(bench.solver)
+    setup, calls = study.working.image(0), []
+    solver = copy.copy(setup.solver)
     assert isinstance(solver, BlockSolver)
     update = solver.update
 
@@ -128,7 +130,7 @@ def _sweeps_by_updates(study: Study) -> bool:
         return calls[-1]
 
     solver.update = watched  # type: ignore[method-assign]
-    solver.step(bench.problem, solver.init(bench.problem, bench.start))
+    solver.step(setup.problem, solver.init(setup.problem, setup.start))
     return bool(calls)
 
 
@@ -169,15 +171,15 @@ def _without_objective(study: Study, unknown: list[str]) -> Outcome:
 
 def _residuals(study: Study) -> tuple[float, float, int]:
     """|G| at the start and after some sweeps, where G_i = (x_i - D_i(x_i - gamma_i grad_i g)) / gamma_i."""
-    bench, sweeps = study.working.image(0), study.effort(20)
-    solver, problem = bench.solver, bench.problem
+    setup, sweeps = study.working.image(0), study.effort(20)
+    solver, problem = setup.solver, setup.problem
     assert isinstance(solver, BlockSolver)
 
     def G(blocks: Blocks) -> float:
         steps = {name: solver.block_step(problem, blocks, name) for name in blocks}
         return math.hypot(*(size(blocks[n] - problem.T(blocks, gamma, n)) / gamma for n, gamma in steps.items()))
 
-    state = bench.start
+    state = setup.start
     for sweep in range(sweeps):
         state = solver.at(sweep).step(problem, state)
-    return G(bench.start), G(state), sweeps
+    return G(setup.start), G(state), sweeps

@@ -1,6 +1,7 @@
 """The one rule that turns an interval and a claimed limit into a verdict."""
 
 from ...registry.components import Verdict
+from ..certificates.prover import Proof
 from ..verdicts import Interval, digits
 
 
@@ -31,6 +32,10 @@ def sentence(name: str, interval: Interval, verdict: Verdict, relation: str, sea
         "passed": f": nothing found against {claim} ({search})",
         "failed": f", so not {claim}",
     }.get(verdict, "")
+
+
+def proof_note(proof: Proof | None) -> str:
+    return f" ({proof.note})" if proof else ""
 
 
 def tightest(*limits: float | None) -> float | None:

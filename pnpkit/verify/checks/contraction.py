@@ -1,14 +1,14 @@
 """Whether one step of the solver brings its iterates closer together."""
 
 import itertools
+import math
 
 import torch
 
+from ...core.schemes import RatedScheme
 from ...core.tensors import flat
-from ..certificates.operators import on_all_images
-from ..certificates.priors import proved_lipschitz
+from ..foundations import prox_is_exact
 from ..study import Study
-from ..theory.factors import q_corrected
 from ..theory.rates import proved_rate
 from ..theory.steps import Step, anchors, denoised, size, trajectories
 from ..verdicts import Check, Interval, NotApplicable, Outcome, Reading, Witness
@@ -16,9 +16,9 @@ from ..verdicts import Check, Interval, NotApplicable, Outcome, Reading, Witness
 
 def _ratio(a: Step, b: Step) -> tuple[float, float]:
     """|Ta - Tb| / |a - b|, and how far rounding can move it."""
-    distance = size(a.x - b.x)
-    rounding = a.bench.rounding * (size(a.x) + size(b.x) + size(a.following) + size(b.following))
-    return (size(a.following - b.following) / distance, rounding / distance) if distance else (0.0, 1.0)
+    distance = size(a.point - b.point)
+    rounding = a.setup.rounding * (size(a.point) + size(b.point) + size(a.next_point) + size(b.next_point))
+    return (size(a.next_point - b.next_point) / distance, rounding / distance) if distance else (0.0, 1.0)
 
 
 def _contracts(ratio: float, rounding: float) -> bool:
@@ -26,19 +26,26 @@ def _contracts(ratio: float, rounding: float) -> bool:
     return ratio < (1 - rounding if rounding < 1e-8 else 1 + rounding)
 
 
-def _screened(points: list[Step]) -> list[tuple[float, Step, Step]]:
+def _screened(steps: list[Step]) -> list[tuple[float, Step, Step]]:
     """The pairs that lie well above rounding, each with a lower bound on its ratio."""
-    before = torch.pdist(flat(torch.cat([point.x for point in points])).double()).tolist()
-    after = torch.pdist(flat(torch.cat([point.following for point in points])).double()).tolist()
-    rounding = 4 * points[0].bench.rounding * max(size(point.x) for point in points)
-    pairs = zip(itertools.combinations(points, 2), before, after, strict=True)
+    before = torch.pdist(flat(torch.cat([step.point for step in steps])).double()).tolist()
+    after = torch.pdist(flat(torch.cat([step.next_point for step in steps])).double()).tolist()
+    rounding = 4 * steps[0].setup.rounding * max(size(step.point) for step in steps)
+    pairs = zip(itertools.combinations(steps, 2), before, after, strict=True)
     return [((later - rounding) / apart, a, b) for (a, b), apart, later in pairs if apart > 100 * rounding]
 
 
 class Contraction(Check):
+    concerns = ("runs",)
+
+    def prove(self, study: Study) -> Outcome:
+        interval = Interval(None, _proved(study), "any two iterates", 1.0)
+        if interval.upper is None or interval.upper >= 1:
+            raise NotApplicable("no rate below 1 is proved")
+        return Outcome("certified", f"{_what(study)} by c {interval}: proved < 1", {"c": interval})
+
     def run(self, study: Study) -> Outcome:
-        if study.working.solver.iterates is None:
-            raise NotApplicable("the solver does not say which map it iterates")
+        study.require_a_scheme()
         pairs = []
         for run, anchor in zip(study.shared(trajectories), study.shared(anchors), strict=True):
             points = denoised(run) + [anchor] * (size(anchor.R) <= anchor.slack / 10)
@@ -53,13 +60,13 @@ class Contraction(Check):
             (ratio, rounding), a, b = max(confirmed, key=lambda pair: pair[0][0])
             lower, contracts = max(0.0, ratio - rounding), _contracts(ratio, rounding)
             undecided = ratio + rounding >= 1
-            witness = Witness({"x": a.x[0], "z": b.x[0]}, {"image": a.image})
+            witness = Witness({"x": a.point[0], "z": b.point[0]}, {"image": a.image})
         interval = Interval(lower, upper, f"{len(pairs)} pairs of iterates", 1.0 if study.named else None)
-        constants, summary = {"c": interval}, f"c {interval} on {interval.domain}"
+        constants, summary = {"c": interval}, f"{_what(study)} by c {interval}, on {interval.domain}"
         if not study.named:
             return Outcome("measured", summary, constants, witness=witness)
         if not contracts:
-            return Outcome("failed", f"{summary}, so the step does not contract them", constants, witness=witness)
+            return Outcome("failed", f"{summary}, so it does not contract them", constants, witness=witness)
         if upper is not None and upper < 1:
             return Outcome("certified", f"{summary}: proved < 1", constants, witness=witness)
         if undecided:
@@ -68,19 +75,23 @@ class Contraction(Check):
         return Outcome("passed", f"{summary}: none is stretched; other pairs may be", constants, witness=witness)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
-        a, b = (Step.at(study, witness.notes["image"], witness.arrays[name][None], precise=True) for name in "xz")
+        a, b = (Step.at_point(study, witness.notes["image"], witness.arrays[name][None], precise=True) for name in "xz")
         ratio, rounding = _ratio(a, b)
         return Reading("the ratio of one step", ratio, 1.0, not _contracts(ratio, rounding))
 
 
+def _what(study: Study) -> str:
+    return f"a step multiplies distances in {study.require_a_scheme().variable}"
+
+
 def _proved(study: Study) -> float | None:
-    solver, problem = study.working.solver, study.working.problem
-    if not (study.solver_is_ours and problem.fidelity.least_squares):
+    if not (
+        isinstance(study.scheme, RatedScheme)
+        and study.scheme_is_proved
+        and study.working.problem.fidelity.least_squares
+    ):
         return None
-    if solver.iterates == "T":
-        rate = proved_rate(study)
-        return rate.c if rate and rate.certified and rate.contracts else None
-    k, everywhere = proved_lipschitz(study, 0), on_all_images(study)
-    if k is None or k > 1 or everywhere is None:
+    rate = study.shared(proved_rate)
+    if study.scheme.uses_prox and not prox_is_exact(study).certified:
         return None
-    return q_corrected(solver.step_size(problem), everywhere.smallest, everywhere.largest + 2 * solver.tau(problem))
+    return rate.c if rate and rate.certified and rate.contracts and rate.c < math.inf else None

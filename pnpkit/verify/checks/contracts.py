@@ -8,16 +8,17 @@ from dataclasses import asdict, replace
 import torch
 from torch import Tensor
 
-from ...core.operator_tools import prox_defect
-from ...core.structure import is_ours
+from ...core.operator_tools import adjoint_gap, prox_defect
 from ...core.tensors import dot, noise_like
-from ..bench import Bench
+from ..certificates.proofs import vouched
+from ..precision import RoundedSetup
 from ..search.draws import explore, shrink
 from ..strategies import Probe, Scene
 from ..study import Study
 from ..theory.blocks import near_start
 from ..theory.steps import size
-from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness
+from ..unsupported import unless_unsupported
+from ..verdicts import Aspect, Check, NotApplicable, Outcome, Reading, Witness
 
 Arrays = Mapping[str, Tensor]
 
@@ -30,7 +31,8 @@ def relative(error: float, scale: float) -> float:
 
 
 class Contract(Check):
-    every_size = blind = True
+    concerns: tuple[Aspect, ...] = ("operator",)
+    exhaustive = blind = True
     blind_scope = "for x alone, with the other blocks at their start"
     examples = 32
     claim: str
@@ -40,7 +42,7 @@ class Contract(Check):
     def arrays(self, study: Study, probe: Probe) -> Arrays: ...
 
     @abstractmethod
-    def defect(self, bench: Bench, arrays: Arrays) -> float: ...
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float: ...
 
     def scene(self, study: Study) -> Scene:
         return study.scene
@@ -53,6 +55,10 @@ class Contract(Check):
         return ()
 
     def run(self, study: Study) -> Outcome:
+        """Theorems ask for the same outcome, so it is found once."""
+        return study.shared(_searched, type(self))
+
+    def search(self, study: Study) -> Outcome:
         def score(probe: Probe) -> float:
             return self.defect(study.working, self.arrays(study, probe))
 
@@ -82,9 +88,13 @@ class Contract(Check):
         return Reading("the relative defect", defect, tolerance, defect > tolerance)
 
 
+def _searched(study: Study, contract: type[Contract]) -> Outcome:
+    return contract().search(study)
+
+
 def _measurement_noise(study: Study, seed: int) -> Tensor:
-    bench = study.working
-    return study.scene.range * math.sqrt(bench.problem.smoothness()) * noise_like(bench.problem.y[:1], seed)
+    setup = study.working
+    return study.scene.range * math.sqrt(setup.problem.smoothness()) * noise_like(setup.problem.y[:1], seed)
 
 
 class Adjoint(Contract):
@@ -97,29 +107,27 @@ class Adjoint(Contract):
         y = operator.A(x.clone()) if probe.seed % 3 == 0 else _measurement_noise(study, probe.seed)
         return {"x": operator.A_adjoint(y.clone()) if probe.seed % 3 == 1 else x, "y": y}
 
-    def defect(self, bench: Bench, arrays: Arrays) -> float:
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float:
         x, y = arrays["x"], arrays["y"]
-        forward, backward = bench.operator.A(x.clone()), bench.operator.A_adjoint(y.clone())
-        if backward.is_complex() and not x.is_complex():
-            backward = backward.real
+        gap, forward, backward = adjoint_gap(setup.operator, x, y)
         scale = max(size(forward) * size(y), size(x) * size(backward))
-        scale = max(scale, math.sqrt(bench.problem.smoothness()) * size(x) * size(y))
-        return relative(abs(float(dot(forward, y) - dot(x, backward))), scale)
+        scale = max(scale, math.sqrt(setup.problem.smoothness()) * size(x) * size(y))
+        return relative(gap, scale)
 
     def sharpened(self, study: Study) -> Iterable[Arrays]:
         """x = the difference from autograd's adjoint, where A is differentiable; and that x's own image."""
-        bench = study.precise
-        y = bench.tensor(_measurement_noise(study, study.seed))
-        yield {"x": bench.operator.A_adjoint(y.clone()), "y": y}
-        try:
-            with torch.enable_grad():
-                x = torch.zeros_like(bench.start["x"][:1], requires_grad=True)
-                (expected,) = torch.autograd.grad(bench.operator.A(x.clone()), x, y)
-        except RuntimeError:
+        setup = study.precise
+        y = setup.tensor(_measurement_noise(study, study.seed))
+        yield {"x": setup.operator.A_adjoint(y.clone()), "y": y}
+        expected = None
+        with unless_unsupported(RuntimeError), torch.enable_grad():
+            x = torch.zeros_like(setup.start["x"][:1], requires_grad=True)
+            (expected,) = torch.autograd.grad(setup.operator.A(x.clone()), x, y)
+        if expected is None:
             return
-        difference = bench.operator.A_adjoint(y.clone()) - expected
+        difference = setup.operator.A_adjoint(y.clone()) - expected
         yield {"x": difference, "y": y}
-        yield {"x": difference, "y": bench.operator.A(difference.clone())}
+        yield {"x": difference, "y": setup.operator.A(difference.clone())}
 
 
 class Linear(Contract):
@@ -130,8 +138,8 @@ class Linear(Contract):
         magnitude = 10.0 ** (probe.seed % 5 - 1)
         return {"x": study.scene.point(probe), "z": magnitude * study.scene.perturbation(probe)}
 
-    def defect(self, bench: Bench, arrays: Arrays) -> float:
-        operator, gain = bench.operator, math.sqrt(bench.problem.smoothness())
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float:
+        operator, gain = setup.operator, math.sqrt(setup.problem.smoothness())
         x, z = arrays["x"], arrays["z"]
         defects = []
         for apply in (operator.A, operator.A_adjoint):
@@ -147,21 +155,21 @@ class Prox(Contract):
     breach = "prox does not minimise |x - z|^2 + gamma |Ax - y|^2"
 
     def run(self, study: Study) -> Outcome:
-        bench = study.working.image(0)
-        if bench.operator.prox(bench.start["x"].clone(), bench.problem.y.clone(), 1.0) is None:
+        setup = study.working.image(0)
+        if setup.operator.prox(setup.start["x"].clone(), setup.problem.y.clone(), 1.0) is None:
             raise NotApplicable("the operator has no closed-form prox, so conjugate gradients stand in")
         return super().run(study)
 
     def arrays(self, study: Study, probe: Probe) -> Arrays:
-        bench, z = study.working, study.scene.pair(probe)[1]
-        y = bench.operator.A(study.scene.point(replace(probe, image=probe.image + 1, noise=0)))
-        y = y + probe.noise / 255 * bench.operator.measured(_measurement_noise(study, probe.seed))
-        gamma = 10.0 ** (probe.seed % 4 - 1) / bench.problem.smoothness()
+        setup, z = study.working, study.scene.pair(probe)[1]
+        y = setup.operator.A(study.scene.point(replace(probe, image=probe.image + 1, noise=0)))
+        y = y + probe.noise / 255 * setup.operator.measured(_measurement_noise(study, probe.seed))
+        gamma = 10.0 ** (probe.seed % 4 - 1) / setup.problem.smoothness()
         return {"z": z, "y": y, "gamma": torch.tensor([gamma], dtype=torch.float64)}
 
-    def defect(self, bench: Bench, arrays: Arrays) -> float:
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float:
         defect = prox_defect(
-            bench.operator, arrays["z"], arrays["y"], float(arrays["gamma"]), bench.problem.smoothness()
+            setup.operator, arrays["z"], arrays["y"], float(arrays["gamma"]), setup.problem.smoothness()
         )
         return relative(defect or 0.0, 1.0)
 
@@ -173,7 +181,7 @@ class Gradient(Contract):
 
     def tolerance(self, study: Study) -> float:
         fidelity = study.working.problem.fidelity
-        exact = is_ours(fidelity) and fidelity.least_squares  # else the differences have a truncation error
+        exact = vouched(study, fidelity) and fidelity.least_squares  # else the differences have a truncation error
         return max(study.operator_tolerance, 1e-9 if exact else 1e-5)
 
     def run(self, study: Study) -> Outcome:
@@ -194,15 +202,15 @@ class Gradient(Contract):
             arrays[_direction(name)] = problem.grad(blocks, name) if probe.seed % 2 == 0 else random
         return arrays
 
-    def defect(self, bench: Bench, arrays: Arrays) -> float:
-        return max(self._in_block(bench, arrays, block) for block in bench.start)
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float:
+        return max(self._in_block(setup, arrays, block) for block in setup.start)
 
-    def _in_block(self, bench: Bench, arrays: Arrays, block: str) -> float:
-        problem, blocks = bench.image(0).problem, {name: arrays[name] for name in bench.start}
+    def _in_block(self, setup: RoundedSetup, arrays: Arrays, block: str) -> float:
+        problem, blocks = setup.image(0).problem, {name: arrays[name] for name in setup.start}
         x, direction = blocks[block], arrays[_direction(block)]
         if size(direction) == 0:
             return 0.0
-        gradient, reach = problem.grad(blocks, block), size(x) + size(bench.start[block][:1]) or 1.0
+        gradient, reach = problem.grad(blocks, block), size(x) + size(setup.start[block][:1]) or 1.0
         direction = direction / size(direction)
         slope = float(dot(gradient, direction))
         scale = size(gradient) + problem.fidelity.smoothness_at(blocks, block) * reach
@@ -211,7 +219,7 @@ class Gradient(Contract):
             above, below = (
                 float(problem.fidelity.value({**blocks, block: x + s * direction})) for s in (length, -length)
             )
-            if bench.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:
+            if setup.operator_rounding * (abs(above) + abs(below)) / length <= 1e-4 * scale or not defects:
                 defects.append(relative(abs((above - below) / (2 * length) - slope), scale))
         return min(defects)
 

@@ -2,58 +2,51 @@
 
 from ..study import Study
 from ..theory import equivalence
-from ..theory.premises import theorem_three_premises
-from ..theory.steps import Audit, audit, replay_audit, size
-from ..verdicts import Check, NotApplicable, Outcome, Reading, Witness, digits, percent
+from ..theory.steps import IN_FULL, Audit, audit, replay_audit, size, violation_summary
+from ..verdicts import Check, Outcome, Reading, Witness, digits, percent
 
 MATCHED = 1e-3
 """The relative residual below which RED's iterate counts as a zero of G."""
 
 
-def violation_summary(result: Audit) -> str:
-    found = result.violation
-    assert found is not None
-    if found.name.startswith("the step is"):
-        others = [name for name, use in result.uses.items() if use > 1 and name != found.name]
-        broken = f", and it breaks {', '.join(others)}" if others else ""
-        return f"the solver declares that {found.name}, but its output is {digits(found.lhs)} away{broken}"
-    return f"{found.name} is violated: {digits(found.lhs)} is above {digits(found.rhs)}"
-
-
 class FixedPoints(Check):
+    concerns = ("runs",)
+
     def run(self, study: Study) -> Outcome:
         study.require_least_squares()
-        if study.working.solver.iterates is None:
-            raise NotApplicable("the solver iterates neither T nor a step on G")
-        premises = theorem_three_premises(study, search=True)
-        if premises.hold:
+        applied = f"the solver applies its scheme, {study.require_a_scheme().name}"
+        unmet = [premise.failing for premise in study.shared(equivalence.theorem_three_premises) if premise.failing]
+        if not unmet:
             zeros = study.shared(equivalence.common_zeros)
             assert zeros is not None
             result = audit(study, equivalence.theorem_three, zeros)
-            summary = f"Fix(T) = Zer(G): the premises of P1-T3 are met, and (i)-(iii) hold at {result.count} steps"
-            return self._outcome(result, summary, True, {"result": "P1-T3"})
+            summary = (
+                f"{applied}, at {result.count} steps. The premises of Liu et al., Theorem 3, are met to rounding, "
+                "so PnP and RED have the same solutions"
+            )
+            return _outcome(study, result, summary, True, {"result": "P1-T3"})
         found = study.shared(equivalence.red_points)
         reds = [red for red, _ in found]
         result = audit(study, equivalence.link_and_gap, reds, extra=reds)
-        residual, tau = max(residual for _, residual in found), equivalence.link_tau(study)
-        gap = max(size(red.R) / (size(red.x) or 1) for red in reds)
-        summary = f"P1-T3 does not apply ({premises.failing}). P1-LINK and P1-GAP hold at {result.count} steps. "
+        residual, tau = max(residual for _, residual in found[:IN_FULL]), equivalence.link_tau(study)
+        gap = max(size(red.R) / (size(red.x) or 1) for red in reds[:IN_FULL])
+        summary = f"{applied}, at {result.count} steps. PnP and RED may differ, as {'; '.join(unmet)}. "
         if residual <= MATCHED:
-            partner = "PnP's" if study.shared(equivalence.is_tight) else "that of x <- D(prox(x))"
+            partner = "PnP's at the matching step" if study.shared(equivalence.is_tight) else "that of pnp_hqs"
             summary += f"At tau = {digits(tau)}, RED's answer and {partner} are {percent(gap)} apart"
             summary += f" (residual {residual:.0e})"
         else:
-            summary += f"No zero of G was reached at tau = {digits(tau)} (residual {residual:.0e}), so they say little"
+            summary += f"RED did not settle at tau = {digits(tau)} (residual {residual:.0e}), so the gap is unknown"
         details = {"result": "P1-LINK", "tau": tau, "gap": gap, "residual": residual}
-        return self._outcome(result, summary, residual <= MATCHED, details)
+        return _outcome(study, result, summary, residual <= MATCHED, details)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         of_theorem = witness.notes["inequality"].startswith("P1-T3")
         return replay_audit(study, witness, equivalence.theorem_three if of_theorem else equivalence.link_and_gap)
 
-    @staticmethod
-    def _outcome(result: Audit, summary: str, informative: bool, details: dict[str, object]) -> Outcome:
-        details = {**details, "inequalities": result.uses}
-        if result.violation:
-            return Outcome("failed", violation_summary(result), witness=result.witness, details=details)
-        return Outcome("passed", summary, informative=informative, details=details)
+
+def _outcome(study: Study, result: Audit, summary: str, informative: bool, details: dict[str, object]) -> Outcome:
+    details = {**details, "inequalities": result.uses}
+    if result.violation:
+        return Outcome("failed", violation_summary(result, study), witness=result.witness, details=details)
+    return Outcome("passed", summary, informative=informative, details=details)

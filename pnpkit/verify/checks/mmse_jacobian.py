@@ -35,7 +35,7 @@ def _flattest_pair(study: Study, block: str, probe: Probe) -> tuple[Tensor, Tens
 
 
 class MmseJacobian(Check):
-    blind = True
+    concerns, blind = ("prior",), True
 
     def run(self, study: Study) -> Outcome:
         blocks = [name for name, prior in study.working.problem.priors.items() if prior.regulariser]
@@ -52,7 +52,11 @@ class MmseJacobian(Check):
 
         draws = study.explore(score, study.effort(8))
         slope, rounding, block, (x, z) = min(found, key=lambda entry: entry[0] + entry[1])
-        constants = {"least_eigenvalue": Interval(None, slope + rounding, f"the Jacobian of the prior of {block}")}
+        constants = {
+            "least_eigenvalue": Interval(
+                None, slope + rounding, f"the Jacobian of the prior of {block}", is_minimum=True
+            )
+        }
         witness, seen = Witness({"x": x[0], "z": z[0]}, {"block": block}), f"the prior of {block} has a slope of"
         if slope < -rounding:
             return Outcome("failed", f"{seen} {digits(slope)}, so it is no MMSE denoiser", constants, witness=witness)

@@ -1,22 +1,23 @@
 """lambda, and the step size that depends on it."""
 
-import math
 from dataclasses import replace
 
-from ..search.spectrum import gain, search_lambda
+from ..certificates.proofs import operator_proof, proved_curvature
+from ..search.spectrum import gain, proved_smoothness, search_lambda
 from ..study import Study
 from ..verdicts import Check, Outcome, Reading, Witness, digits
-from .claims import at_most, sentence, tightest
+from ..wording import kind_of_prior, step_range
+from .claims import at_most, proof_note, sentence, tightest
 
 
 class OperatorNorm(Check):
-    every_size = True
+    concerns, exhaustive = ("operator",), True
 
     def run(self, study: Study) -> Outcome:
         found, image = study.shared(search_lambda)
         interval = replace(found, limit=tightest(study.working.operator.sqnorm, found.upper))
         verdict = at_most(interval, study.operator_tolerance)
-        summary = sentence("lambda", interval, verdict, "≤", "Lanczos")
+        summary = sentence("lambda", interval, verdict, "≤", "Lanczos") + proof_note(operator_proof(study))
         return Outcome(verdict, summary, {"lambda": interval}, witness=Witness({"x": image[0]}))
 
     def replay(self, study: Study, witness: Witness) -> Reading:
@@ -30,32 +31,29 @@ class OperatorNorm(Check):
 
 
 class StepSize(Check):
-    every_size = True
+    concerns, exhaustive = ("operator", "step"), True
 
     def run(self, study: Study) -> Outcome:
-        bench = study.working
-        interval, image = study.shared(search_lambda)
-        step, constants = bench.solver.step_size(bench.problem), {"lambda": interval}
+        setup = study.working
+        interval, image = study.of_operator.shared(search_lambda)
+        step, constants = study.step_size, {"lambda": interval}
         assert interval.lower is not None
         limit = _limit(study, interval.lower)
         if limit is None:
             return Outcome("measured", f"the step is {digits(step)}; the solver states no safe range", constants)
         details = {"step": step, "limit": limit}
         if _is_outside(step, limit):
-            auto = bench.solver.auto_step(bench.problem)
+            auto = setup.solver.auto_step(setup.problem)
             summary = f"the step {digits(step)} is not below {digits(limit)}; step: auto is {digits(auto)}"
             return Outcome("failed", summary, constants, witness=Witness({"x": image[0]}), details=details)
-        proved = _limit(study, interval.upper) if interval.upper and study.solver_is_ours else None
-        premise = ", the range for a nonexpansive prior"
+        smoothness, scheme = proved_smoothness(study), study.scheme
+        proved = (
+            scheme.step_limit(setup.problem, smoothness) if scheme and smoothness and study.scheme_is_proved else None
+        )
         if proved is not None and step < proved:
-            return Outcome(
-                "certified",
-                f"the step {digits(step)} is in (0, {digits(proved)}){premise}",
-                constants,
-                details=details,
-            )
-        summary = f"the step {digits(step)} is in (0, {digits(limit)}){premise}, by an estimate of lambda"
-        return Outcome("passed", summary, constants, details=details)
+            return Outcome("certified", _safe(study, proved), constants, details=details)
+        why = "by an estimate of lambda" if study.scheme_is_proved else "by what the solver and the fidelity declare"
+        return Outcome("passed", f"{_safe(study, limit)}, {why}", constants, details=details)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
         step, limit = (
@@ -76,8 +74,13 @@ def _is_outside(step: float, limit: float) -> bool:
 
 def _limit(study: Study, lam: float) -> float | None:
     """The end of the solver's safe range, if lambda has this value."""
-    solver, problem = study.working.solver, study.working.problem
-    if not problem.fidelity.least_squares or solver.iterates is None:
-        return solver.step_limit(problem)
-    smoothness = lam + 2 * solver.tau(problem) if solver.iterates == "G" else lam
-    return 2 / smoothness if smoothness > 0 else math.inf
+    problem = study.working.problem
+    curvature = 1.0 if problem.fidelity.least_squares else proved_curvature(study)
+    if study.scheme is None or curvature is None:
+        return study.working.solver.step_limit(problem)
+    return study.scheme.step_limit(problem, curvature * lam)
+
+
+def _safe(study: Study, limit: float) -> str:
+    kind, steps = kind_of_prior(study.scheme.theta if study.scheme else None), step_range((0, limit))
+    return f"the step is {digits(study.step_size)}; the theory covers {steps}, for a prior that is {kind}"

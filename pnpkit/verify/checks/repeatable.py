@@ -6,10 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..bench import Bench
+from ..precision import RoundedSetup
 from ..strategies import Probe
 from ..study import Study
 from ..theory.steps import size
+from ..unsupported import unless_unsupported
 from ..verdicts import Outcome
 from .contracts import Arrays, Contract, relative
 
@@ -18,7 +19,7 @@ class Repeatable(Contract):
     claim = "the prior and the operator repeat their outputs, keep their inputs and do not mix the batch"
     breach = "a component is not a function of its own input alone"
     examples = 6
-    every_size = False
+    concerns = ("operator", "prior")
 
     def tolerance(self, study: Study) -> float:
         return max(study.operator_tolerance, study.prior_tolerance)
@@ -41,14 +42,14 @@ class Repeatable(Contract):
             "other_image": 2 * scene.point(other),
         }
 
-    def defect(self, bench: Bench, arrays: Arrays) -> float:
-        return max(defect for _, defect in _defects(bench, arrays))
+    def defect(self, setup: RoundedSetup, arrays: Arrays) -> float:
+        return max(defect for _, defect in _defects(setup, arrays))
 
 
-def _defects(bench: Bench, arrays: Arrays) -> Iterator[tuple[str, float]]:
-    operator, images = bench.operator, (arrays["image"], arrays["other_image"])
-    yield from _misbehaviour("the prior", bench.prior, arrays["x"], arrays["z"], 1.0)
-    gain = bench.problem.smoothness() ** 0.5
+def _defects(setup: RoundedSetup, arrays: Arrays) -> Iterator[tuple[str, float]]:
+    operator, images = setup.operator, (arrays["image"], arrays["other_image"])
+    yield from _misbehaviour("the prior", setup.prior, arrays["x"], arrays["z"], 1.0)
+    gain = setup.problem.smoothness() ** 0.5
     yield from _misbehaviour("A", operator.A, *images, gain)
     yield from _misbehaviour(
         "A_adjoint", operator.A_adjoint, operator.A(images[0].clone()), operator.A(images[1].clone()), gain
@@ -65,10 +66,7 @@ def _misbehaviour(
     yield f"{name} changes from one call to the next", relative(size(function(x.clone()) - first), scale)
     function(other.clone())
     yield f"{name} remembers earlier inputs", relative(size(function(x.clone()) - first), scale)
-    try:
+    # A prior may take only one image at a time, which is then how it is given them.
+    with unless_unsupported(*([] if getattr(function, "per_image", True) else [Exception])):
         mixing = size(function(torch.cat([other, x])).reshape(2, *first.shape[1:])[1:] - first)
-    except Exception:
-        if getattr(function, "per_image", True):
-            raise
-        return  # a prior that takes one image at a time, which is how it is given them
-    yield f"{name} mixes the images of a batch", relative(mixing, scale)
+        yield f"{name} mixes the images of a batch", relative(mixing, scale)

@@ -44,7 +44,7 @@ class MuCheck(Check):
         lower, upper = max(proved, default=0.0), pair.mu if math.isfinite(pair.mu) else None
         if upper is None and lower == 0:
             raise NotApplicable(f"no two points of {domain} differ by more than rounding")
-        interval = Interval(lower or None, upper, domain, self.limit)
+        interval = Interval(lower or None, upper, domain, self.limit, is_minimum=True)
         verdict = at_least(interval, study.operator_tolerance)
         witness = (
             Witness({"x": pair.x[0], "z": pair.z[0]}, {"denoise": denoise, "mu": upper}) if upper is not None else None
@@ -58,6 +58,7 @@ class SRec(MuCheck):
     def __init__(self, limit: float | None, domain: str, basis: ArraySource | None) -> None:
         super().__init__(limit)
         self.domain, self.basis = domain, basis
+        self.concerns = ("runs",) if domain == "trajectory" else self.concerns
 
     def run(self, study: Study) -> Outcome:
         if self.domain == "subspace":
@@ -75,7 +76,7 @@ class SRec(MuCheck):
 
     def _on_subspace(self, study: Study) -> Outcome:
         if self.basis is None:
-            if model_set(study.working.prior) is None:
+            if model_set(study.working.prior, study.registry) is None:
                 raise NotApplicable("the prior does not project onto a subspace or a union of them; give a basis")
             pair, restricted, search = _on_model(study)
             return self.outcome(study, pair, [restricted], "the set that the prior projects onto", search)
@@ -89,7 +90,7 @@ class SRec(MuCheck):
 class SRecRange(MuCheck):
     def run(self, study: Study) -> Outcome:
         sampled, values = study.shared(sample_mu)
-        if model_set(study.working.prior):
+        if model_set(study.working.prior, study.registry):
             pair, restricted, search = _on_model(study)
             pair = min(pair, sampled, key=lambda candidate: candidate.mu)
         else:
@@ -100,7 +101,7 @@ class SRecRange(MuCheck):
             )
         outcome = self.outcome(study, pair, [restricted], "Im(D)", search)
         summary = outcome.summary
-        # With a null space, a well-behaved D is onto and mu is 0, whatever a search misses (P1-VAC).
+        # With a null space, a well-behaved D is onto and mu is 0, whatever a search misses.
         if outcome.verdict == "passed" and not _is_injective(study):
             summary = f"on Im(D), mu {outcome.constants['mu']}: no evidence either way, as A has a null space"
             outcome = replace(outcome, verdict="measured")
@@ -113,9 +114,9 @@ def _is_injective(study: Study) -> bool:
     """Proved, or for someone else's operator at least not ruled out by its number of measurements."""
     if proved := on_all_images(study):
         return proved.smallest > 0
-    bench = study.precise
-    x = noise_like(bench.start["x"][:1], study.seed)
-    return int(flat(bench.operator.A(x.clone())).count_nonzero()) >= flat(x).numel() and _recovers(study, x)
+    setup = study.precise
+    x = noise_like(setup.start["x"][:1], study.seed)
+    return int(flat(setup.operator.A(x.clone())).count_nonzero()) >= flat(x).numel() and _recovers(study, x)
 
 
 def _recovers(study: Study, x: Tensor) -> bool:
@@ -125,7 +126,7 @@ def _recovers(study: Study, x: Tensor) -> bool:
 
 def _on_model(study: Study) -> tuple[WeakPair, Restricted | None, str]:
     """The weakest pair of the prior's own subspace or sparse set, and the proof if there is one."""
-    model, restricted = model_set(study.working.prior), study.shared(on_model, 2)
+    model, restricted = model_set(study.working.prior, study.registry), study.shared(on_model, 2)
     if restricted and restricted.weakest is not None:
         h, search = restricted.weakest, "eigenvalues"
     else:
@@ -137,22 +138,22 @@ def _on_model(study: Study) -> tuple[WeakPair, Restricted | None, str]:
 
 def _weak_sparse_image(study: Study, entries: int) -> Tensor:
     """Truncated power iteration on lambda I - A'A (Yuan and Zhang 2013), from several starts."""
-    bench = study.precise
-    h = noise_like(bench.start["x"][:1].expand(8, *study.shape), study.seed)
+    setup = study.precise
+    h = noise_like(setup.start["x"][:1].expand(8, *study.shape), study.seed)
     for _ in range(study.effort(200)):
-        rows = flat(h - bench.operator.gram(h) / (1.01 * bench.problem.smoothness()))
+        rows = flat(h - setup.operator.gram(h) / (1.01 * setup.problem.smoothness()))
         kept = rows.abs().topk(min(entries, rows.shape[1])).indices
         h = unit(unflat(torch.zeros_like(rows).scatter(1, kept, rows.gather(1, kept)), h))
-    return h[norm(bench.operator.A(h.clone())).argmin()][None]
+    return h[norm(setup.operator.A(h.clone())).argmin()][None]
 
 
 def _on_trajectories(study: Study) -> tuple[WeakPair, list[float]]:
-    bench, found = study.precise, []
+    setup, found = study.precise, []
     for image, run in enumerate(study.shared(trajectories)):
-        points = [bench.tensor(step.x) for step in denoised(run)] + (
-            [] if bench.truth is None else [bench.truth[[image]]]
+        points = [setup.tensor(step.x) for step in denoised(run)] + (
+            [] if setup.truth is None else [setup.truth[[image]]]
         )
         apart = [(a, b) for a, b in itertools.combinations(points, 2) if norm(a - b) > 30 * run[0].slack]
-        found += [WeakPair(mu_of(bench, a, b), a, b) for a, b in apart]
-    nothing = WeakPair(math.inf, bench.start["x"], bench.start["x"])
+        found += [WeakPair(mu_of(setup, a, b), a, b) for a, b in apart]
+    nothing = WeakPair(math.inf, setup.start["x"], setup.start["x"])
     return min(found, key=lambda pair: pair.mu, default=nothing), [pair.mu for pair in found]

@@ -38,7 +38,7 @@ def narrow(stretch: Stretch, pair: Pair, by_oddness: bool) -> list[Pair]:
 
     The half that is kept is the more stretched one, or the one whose response is least like its input.
     """
-    x, h = stretch.bench.tensor(pair.x), stretch.bench.tensor(pair.z - pair.x)
+    x, h = stretch.setup.tensor(pair.x), stretch.setup.tensor(pair.z - pair.x)
     at_x, found = stretch(x), []
     region = [range(side) for side in x.shape[2:]]
     while max(map(len, region)) > 1:

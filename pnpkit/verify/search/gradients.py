@@ -31,19 +31,20 @@ def jacobian_norm(
 
 def ascend(stretch: Stretch, pair: Pair, steps: int, pace: float) -> Pair:
     """Adam (Kingma and Ba 2015) on the log of the ratio, moving x by about `pace` a step. The best pair met."""
-    rows = torch.cat([flat(pair.x), flat(pair.z - pair.x)])
-    rates = rows.new_tensor([[pace], [1.5 * float(rows[1].square().mean().sqrt())]])
-    mean, square, found = torch.zeros_like(rows), torch.zeros_like(rows), pair
-    for step in range(1, steps + 1):
+    # In units of `pace`, so that Adam's squared gradients stay in range whatever the data's units.
+    start, gap = ((flat(part) / pace).requires_grad_() for part in (pair.x, pair.z - pair.x))
+    groups = [{"params": [start], "lr": 1.0}, {"params": [gap], "lr": 1.5 * float(gap.detach().square().mean().sqrt())}]
+    adam, found = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-18, maximize=True), pair
+    slowing = torch.optim.lr_scheduler.LambdaLR(adam, lambda done: math.cos(math.pi / 2 * (done + 1) / (steps + 1)))
+    for _ in range(steps):
         with torch.enable_grad():
-            ends = unflat(rows.requires_grad_().cumsum(0), pair.x)
+            ends = unflat(pace * torch.cat([start, start + gap]), pair.x)
             (x, z), (at_x, at_z) = ends.chunk(2), stretch(ends).chunk(2)
-            (gradient,) = torch.autograd.grad((norm(at_x - at_z) / norm(x - z)).log(), rows)
+            gradients = torch.autograd.grad((norm(at_x - at_z) / norm(x - z)).log(), (start, gap))
         found = best([found, stretch.pair(x.detach(), z.detach(), at_x.detach(), at_z.detach())])
-        if not gradient.isfinite().all():
+        if not all(gradient.isfinite().all() for gradient in gradients):
             break
-        gradient = gradient * pace  # free of the data's units, so that its square stays in range
-        mean, square = mean.lerp(gradient, 0.1), square.lerp(gradient**2, 0.01)
-        direction = mean / (1 - 0.9**step) / ((square / (1 - 0.99**step)).sqrt() + 1e-18)
-        rows = rows.detach() + math.cos(math.pi / 2 * step / (steps + 1)) * rates * direction
+        start.grad, gap.grad = gradients
+        adam.step()
+        slowing.step()
     return found

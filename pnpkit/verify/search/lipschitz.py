@@ -1,18 +1,19 @@
 """The search for a Lipschitz constant: hypothesis, Lanczos on the Jacobian, ascent, and a float64 check."""
 
-import contextlib
 import math
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from ...core.structure import Averaged, Convolutional, Differentiable, Shrinkage, innermost
+from ...core.structure import Averaged, Convolutional, Differentiable, Shrinkage
 from ...core.tensors import noise_like, norm, unit
-from ..bench import DOUBLE
 from ..certificates.priors import proved_lipschitz
+from ..certificates.proofs import prior_structure, vouched
+from ..precision import DOUBLE
 from ..strategies import Probe
 from ..study import Study
+from ..unsupported import unless_unsupported
 from . import gradient_free
 from .draws import explore, shrink
 from .gradients import ascend, jacobian_norm
@@ -22,7 +23,7 @@ from .pairs import Pair, Stretch, best
 @dataclass(frozen=True)
 class Finding:
     pair: Pair
-    """The most stretched pair, evaluated on the precise bench."""
+    """The most stretched pair, evaluated on the float64 setup."""
     draws: list[tuple[float, Probe]] = field(repr=False)
     stages: str
 
@@ -30,13 +31,13 @@ class Finding:
 def search_lipschitz(study: Study, shift: float, share: float = 1.0) -> Finding:
     """A lower bound on the Lipschitz constant of D - shift I. Ask through `study.shared`."""
     study.require_a_function()
-    scene, structure = study.prior_scene, innermost(study.working.prior)
-    search = _Search(study, shift, share)
+    scene, structure = study.prior_scene, prior_structure(study)
+    search, is_foreign = _Search(study, shift, share), not (structure and vouched(study, study.working.prior))
     draws = explore(scene.probes(), search.score, search.effort(48), study.seed)
     drawn = [search.quick.pair(*scene.pair(probe)) for _, probe in draws[:2]]
     search.consider(drawn[0])
     stages = [f"{len(draws)} draws"]
-    if structure is None:
+    if is_foreign:
         drawn += gradient_free.sweep_pairs(study, shift)
         stages.append("a brightness sweep")
     # Nearly clean and ramp images are poor random starts, yet often hold the steepest Jacobians.
@@ -47,10 +48,10 @@ def search_lipschitz(study: Study, shift: float, share: float = 1.0) -> Finding:
     if isinstance(structure, Shrinkage) and not structure.exact_prox:
         # A solver inside the prior takes hundreds of steps on a flat image, and each is differentiated.
         points, search.share = [scene.point(Probe(noise=noise, seed=study.seed)) for noise in (0, 1, 2)], 0.15
-    with contextlib.suppress(RuntimeError, TypeError, ValueError, IndexError):  # the ways of having no gradient
+    with unless_unsupported(RuntimeError, TypeError, ValueError, IndexError):  # the ways of having no gradient
         search.with_gradients(points, ceiling)
         stages.append("Lanczos and ascent")
-    if structure is None:
+    if is_foreign:
         search.without_gradients(drawn, points)
         stages.append("finite differences")
     if not network:
@@ -118,7 +119,7 @@ class _Search:
         entries = self.scene.like.numel()
         steps = 2 * entries if entries <= 32 else self.effort(20)
         for point in points[1:]:
-            x = self.exact.bench.tensor(point)
+            x = self.exact.setup.tensor(point)
             self.follow(x, gradient_free.arnoldi(self.exact, x, noise_like(x, self.study.seed), length, steps))
         x = drawn[0].x
         even = Pair(0.0, x, x + 0.01 * self.scene.range * noise_like(x, self.study.seed).sgn())

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.tensors import norm
-from ..bench import Bench
+from ..precision import RoundedSetup
 
 
 @dataclass(frozen=True)
@@ -29,35 +29,35 @@ def best(pairs: Iterable[Pair]) -> Pair:
 
 @dataclass(frozen=True)
 class Stretch:
-    bench: Bench
+    setup: RoundedSetup
     shift: float
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.bench.D(x) - self.shift * x
+        return self.setup.D(x) - self.shift * x
 
     def ratios(self, x: Tensor, z: Tensor, at_x: Tensor, at_z: Tensor) -> Tensor:
-        rounding = self.bench.prior_rounding * (norm(x) + norm(z) + norm(at_x) + norm(at_z))
+        rounding = self.setup.prior_rounding * (norm(x) + norm(z) + norm(at_x) + norm(at_z))
         distance = norm(x - z)
         return torch.where(distance > 0, (norm(at_x - at_z) - rounding) / distance, 0.0).clamp_min(0)
 
     def pair(self, x: Tensor, z: Tensor, at_x: Tensor | None = None, at_z: Tensor | None = None) -> Pair:
-        x, z = self.bench.tensor(x), self.bench.tensor(z)
+        x, z = self.setup.tensor(x), self.setup.tensor(z)
         at_x, at_z = self(x) if at_x is None else at_x, self(z) if at_z is None else at_z
         return Pair(float(self.ratios(x, z, at_x, at_z)), x, z)
 
     def along(self, x: Tensor, direction: Tensor, lengths: Iterable[float]) -> Pair:
         """The best pair that starts at x and ends at one of these multiples of `direction`."""
-        x, direction = self.bench.tensor(x), self.bench.tensor(direction)
+        x, direction = self.setup.tensor(x), self.setup.tensor(direction)
         at_x = self(x)
         return best(self.pair(x, x + length * direction, at_x) for length in lengths)
 
     def bisect(self, pair: Pair, steps: int) -> Pair:
         """One half of a pair is stretched at least as much as the whole. This homes in on a jump."""
-        x, z = self.bench.tensor(pair.x), self.bench.tensor(pair.z)
+        x, z = self.setup.tensor(pair.x), self.setup.tensor(pair.z)
         at_x, at_z = self(x), self(z)
         found = self.pair(x, z, at_x, at_z)
         for _ in range(steps):
-            if norm(x - z) < 100 * self.bench.prior_rounding * norm(x):
+            if norm(x - z) < 100 * self.setup.prior_rounding * norm(x):
                 break
             middle = (x + z) / 2
             at_middle = self(middle)

@@ -1,1 +1,1 @@
-"""The inequalities of Liu et al. 2021, corrected as docs/theory.md explains, and the iterates they concern."""
+"""The inequalities and rates of docs/theory.md, and the iterates that they concern."""

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torch import Tensor
 
-from ...core.solver import State
+from ...core.schemes import Anchor, RatedScheme, State
 from ...core.tensors import norm
 from ...solvers.batch import BLOW_UP
-from ..bench import Bench
+from ..precision import RoundedSetup
 from ..strategies import Probe
 from ..study import Study
-from ..verdicts import Reading, Witness
+from ..verdicts import Reading, Witness, digits
+from ..wording import in_words
+
+IN_FULL = 2
+"""How many images of a problem are followed at length. The others get a quarter of the steps."""
+_DECLARED = "the step is "
 
 
 def size(x: Tensor) -> float:
@@ -25,16 +30,25 @@ class Step:
 
     def __init__(self, study: Study, image: int, state: State, precise: bool = False) -> None:
         self.study, self.image = study, image
-        self.bench: Bench = (study.precise if precise else study.working).image(image)
-        self.problem, self.solver = self.bench.problem, self.bench.solver
-        self.state = {name: self.bench.tensor(part) for name, part in state.items()}
+        self.setup: RoundedSetup = (study.precise if precise else study.working).image(image)
+        # The theory concerns the map that has fixed points, and not the shortcut of a fixed schedule.
+        self.problem = replace(self.setup.problem, rough_prox=False)
+        self.solver, self.scheme = self.setup.solver, self.setup.solver.scheme
+        self.state = {name: self.setup.tensor(part) for name, part in state.items()}
         self.x = self.state["x"]
-        self.rounding = self.bench.rounding + max(study.operator_tolerance, study.prior_tolerance)
+        self.rounding = self.setup.rounding + max(study.operator_tolerance, study.prior_tolerance)
 
     @classmethod
     def at(cls, study: Study, image: int, x: Tensor, precise: bool = False) -> "Step":
-        bench = (study.precise if precise else study.working).image(image)
-        return cls(study, image, bench.solver.init(bench.problem, {"x": bench.tensor(x)}), precise)
+        setup = (study.precise if precise else study.working).image(image)
+        return cls(study, image, setup.solver.init(setup.problem, {"x": setup.tensor(x)}), precise)
+
+    @classmethod
+    def at_point(cls, study: Study, image: int, point: Tensor, precise: bool = False) -> "Step":
+        """The state in which the scheme's own variable has this value."""
+        step = cls.at(study, image, point, precise)
+        own = step.scheme.state_at(step.problem, step.x) if step.scheme else {}
+        return cls(study, image, {**step.state, **own}, precise)
 
     @cached_property
     def precise(self) -> "Step":
@@ -47,6 +61,34 @@ class Step:
     @property
     def following(self) -> Tensor:
         return self.next_state["x"]
+
+    @cached_property
+    def update(self) -> float:
+        """How far the step moves the whole state."""
+        return math.hypot(*(size(self.next_state[name] - part) for name, part in self.state.items()))
+
+    @cached_property
+    def declared(self) -> State:
+        """The next state according to the solver's scheme."""
+        assert self.scheme is not None
+        if self.solver.inherits("step"):
+            return self.next_state
+        return self.scheme.step(self.problem, {name: part.clone() for name, part in self.state.items()}, self.step_size)
+
+    @cached_property
+    def point(self) -> Tensor:
+        """The variable in which the scheme measures distances."""
+        return self.scheme.point(self.state) if self.scheme else self.x
+
+    @cached_property
+    def next_point(self) -> Tensor:
+        return self.scheme.point(self.next_state) if self.scheme else self.following
+
+    @cached_property
+    def anchor(self) -> Anchor:
+        """This image, as the point that errors are measured from."""
+        assert isinstance(self.scheme, RatedScheme)
+        return self.scheme.anchor(self.problem, self.x, self.step_size)
 
     @cached_property
     def step_size(self) -> float:
@@ -66,8 +108,8 @@ class Step:
 
     @cached_property
     def gamma(self) -> float:
-        """The step in T: the solver's if it iterates T, else 1 / lambda."""
-        return self.step_size if self.solver.iterates == "T" else 1 / self.problem.smoothness()
+        """The step in T: the one that gives T the solver's fixed points, else 1 / lambda."""
+        return (self.scheme and self.scheme.step_of_t(self.step_size)) or 1 / self.problem.smoothness()
 
     @cached_property
     def z(self) -> Tensor:
@@ -88,29 +130,31 @@ class Step:
     def slack(self) -> float:
         """How far rounding can move an image computed from this one."""
         lam = self.problem.smoothness()
-        magnitude = size(self.x) + size(self.problem.y) / math.sqrt(lam) + size(self.following)
+        magnitude = size(self.problem.y) / math.sqrt(lam) + size(self.following) + sum(map(size, self.state.values()))
         return 2 * self.rounding * magnitude * max(1.0, self.step_size * lam)
 
 
 def trajectories(study: Study) -> list[list[Step]]:
-    """Plain iteration from the solver's start, for the first few images. Ask through `study.shared`."""
+    """Steps without acceleration from the solver's start, for each image that the budget allows to be followed.
+
+    Ask through `study.shared`.
+    """
     study.require_a_function()
-    images = min(len(study.working.start["x"]), study.effort(2, least=1))
     found = []
-    for image in range(images):
+    for image in range(min(len(study.parts), study.most_searches)):
         steps = [Step.at(study, image, study.working.start["x"][image : image + 1])]
-        while len(steps) < study.effort(40, least=6):
+        while len(steps) < study.effort(40 if image < IN_FULL else 10, least=6):
             last = steps[-1]
-            if blows_up(steps) or size(last.following - last.x) <= last.bench.rounding * size(last.x) / 10:
+            if _blows_up(steps) or last.update <= last.setup.rounding * size(last.x) / 10:
                 break
             steps.append(Step(study, image, last.next_state))
         found.append(steps)
     return found
 
 
-def blows_up(run: list[Step]) -> bool:
+def _blows_up(run: list[Step]) -> bool:
     """By the driver's rule."""
-    first, last = (size(step.following - step.x) for step in (run[0], run[-1]))
+    first, last = (step.update for step in (run[0], run[-1]))
     return not (math.isfinite(last) and last <= BLOW_UP * max(size(run[0].x), first))
 
 
@@ -149,11 +193,10 @@ class Comparison:
 
 
 def declared_map(step: Step) -> Comparison:
-    """P1-ID on the solver's own output: it applies the map that it declares, at the step that it states."""
-    if step.solver.iterates == "T":
-        return Comparison("the step is T", size(step.following - step.T), 0, step.slack)
-    expected = step.x - step.step_size * step.G(step.solver.tau(step.problem))
-    return Comparison("the step is x - s G(x)", size(step.following - expected), 0, step.slack)
+    """The solver's own output is that of its scheme, at the step that it states."""
+    assert step.scheme is not None
+    distance = math.hypot(*(size(step.next_state[name] - part) for name, part in step.declared.items()))
+    return Comparison(_DECLARED + step.scheme.symbol, distance, 0, step.slack)
 
 
 Inequalities = Callable[[Step, Step], Iterable[Comparison]]
@@ -179,7 +222,7 @@ def audit(study: Study, inequalities: Inequalities, references: list[Step], extr
         return max((comparison.use for comparison in comparisons), default=0.0)
 
     def from_probe(probe: Probe) -> float:
-        return test(Step.at(study, probe.image % len(references), study.scene.pair(probe)[1]))
+        return test(Step.at_point(study, probe.image % len(references), study.scene.pair(probe)[1]))
 
     for step in [*(step for run in study.shared(trajectories) for step in run), *extra]:
         test(step)
@@ -198,6 +241,21 @@ def audit(study: Study, inequalities: Inequalities, references: list[Step], extr
     return Audit(count, uses, None, None)
 
 
+def _described(name: str) -> str:
+    return "the claim that the solver applies its scheme" if name.startswith(_DECLARED) else in_words(name)
+
+
+def violation_summary(result: Audit, study: Study) -> str:
+    found = result.violation
+    assert found is not None and result.witness is not None
+    if not found.name.startswith(_DECLARED):
+        return f"{in_words(found.name)} is violated: {digits(found.lhs)} is above {digits(found.rhs)}"
+    others = dict.fromkeys(in_words(name) for name, use in result.uses.items() if use > 1 and name != found.name)
+    broken = f", and it breaks {', '.join(others)}" if others else ""
+    distance = digits(found.lhs * study.parts[result.witness.notes["image"]].scale)
+    return f"the solver declares {study.require_a_scheme().name}, but its output is {distance} away from that{broken}"
+
+
 def replay_audit(study: Study, witness: Witness, inequalities: Inequalities) -> Reading:
     image, name = witness.notes["image"], witness.notes["inequality"]
     state = {key: part[None] for key, part in witness.arrays.items()}
@@ -205,5 +263,5 @@ def replay_audit(study: Study, witness: Witness, inequalities: Inequalities) -> 
     comparisons = inequalities(Step(study, image, state, precise=True), anchor)
     found = next((comparison for comparison in comparisons if comparison.name == name), None)
     if found is None:
-        return Reading(f"{name}, which does not apply here", math.nan, None, False)
-    return Reading(f"the left side of {name}", found.lhs, found.rhs + found.slack, found.use > 1)
+        return Reading(f"{_described(name)}, which does not apply here", math.nan, None, False)
+    return Reading(f"the left side of {_described(name)}", found.lhs, found.rhs + found.slack, found.use > 1)

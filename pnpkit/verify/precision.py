@@ -1,25 +1,28 @@
 """A problem in one precision, with the rounding that its components actually show."""
 
-import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
 
-from ..core.operator import Operator
+from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
 from ..core.problem import apply_prior
 from ..core.setup import Setup
-from ..core.structure import innermost, spectrum_of
 from ..core.tensors import cast, noise_like, norm
+from ..registry import Registry
+from .certificates.prover import Prover
+from .unsupported import unless_unsupported
 
 HALF, SINGLE, DOUBLE = 8e-3, 4e-6, 1e-12
 """The relative error allowed to one evaluation of a component, in 16, 32 and 64 bits."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bench(Setup):
+class RoundedSetup(Setup):
+    """A setup, with the relative error of one call of its operator and of its prior."""
+
     operator_rounding: float
     prior_rounding: float
 
@@ -36,14 +39,14 @@ class Bench(Setup):
         return max(self.operator_rounding, self.prior_rounding)
 
     def tensor(self, x: Tensor) -> Tensor:
-        """`x` on this bench's device and in its precision."""
+        """`x` on this setup's device and in its precision."""
         return cast(x, self.start["x"].dtype, self.start["x"].device)
 
     def D(self, x: Tensor) -> Tensor:
         return apply_prior(self.prior, x)
 
-    def image(self, index: int) -> "Bench":
-        one = slice(index, index + 1)
+    def image(self, index: int, count: int = 1) -> "RoundedSetup":
+        one = slice(index, index + count)
         return replace(
             self,
             problem=self.problem.select(one),
@@ -52,13 +55,13 @@ class Bench(Setup):
         )
 
 
-def working_bench(setup: Setup) -> Bench:
+def in_own_precision(setup: Setup, registry: Registry) -> RoundedSetup:
     if setup.start["x"].real.dtype == torch.float64:
-        return _measured(setup)
-    return Bench(**vars(setup), operator_rounding=SINGLE, prior_rounding=SINGLE)
+        return _measured(setup, registry)
+    return RoundedSetup(**vars(setup), operator_rounding=SINGLE, prior_rounding=SINGLE)
 
 
-def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Bench:
+def in_float64(working: RoundedSetup, build: Callable[[torch.dtype], Setup], registry: Registry) -> RoundedSetup:
     """The problem in float64, as far as each component allows."""
     if working.start["x"].real.dtype == torch.float64:
         return working
@@ -67,26 +70,28 @@ def precise_bench(working: Bench, build: Callable[[torch.dtype], Setup]) -> Benc
         fidelity.operator = _SingleOperator(working.operator)
     start = {name: cast(block, torch.float64) for name, block in working.start.items()}
     truth = None if working.truth is None else cast(working.truth, torch.float64)
-    setup = Setup(replace(working.problem, fidelity=fidelity), working.solver, start, truth, schedule=working.schedule)
+    kept = {field.name: getattr(working, field.name) for field in fields(Setup)}
+    setup = replace(Setup(**kept), problem=replace(working.problem, fidelity=fidelity), start=start, truth=truth)
     priors = dict(working.problem.priors)
-    with contextlib.suppress(Exception):  # a component that only knows float32 may fail in any way
+    with unless_unsupported(Exception):  # a component that only knows float32 may fail in any way
         rebuilt = build(torch.float64)
         priors = dict(rebuilt.problem.priors)
         if _agree(working.operator.gram, rebuilt.problem.operator.gram, start["x"][:1]):
             setup = rebuilt
-    if not innermost(priors["x"]) and not _agree(working.D, lambda x: apply_prior(priors["x"], x), _small(setup)):
+    if not _is_known(priors["x"], setup, registry) and not _agree(
+        working.D, lambda x: apply_prior(priors["x"], x), _small(setup)
+    ):
         priors["x"] = _SinglePrior(working.prior)
-    return _measured(replace(setup, problem=replace(setup.problem, priors=priors)))
+    return _measured(replace(setup, problem=replace(setup.problem, priors=priors)), registry)
 
 
 def _agree(single: Callable[[Tensor], Tensor], double: Callable[[Tensor], Tensor], like: Tensor) -> bool:
     """Whether a rebuilt component is the same map. One that draws random numbers in its dtype is not."""
     x = like + 0.1 * (float(like.abs().max()) or 1.0) * noise_like(like, seed=0)
-    try:
+    with unless_unsupported(Exception):
         expected = _in_single(single, x)
         return bool(norm(double(x.clone()) - expected) <= 1e-3 * norm(expected))
-    except Exception:
-        return False
+    return False
 
 
 def _small(setup: Setup) -> Tensor:
@@ -94,14 +99,19 @@ def _small(setup: Setup) -> Tensor:
     return x[..., :32, :32] if setup.problem.priors["x"].local else x
 
 
-def _measured(setup: Setup) -> Bench:
+def _is_known(component: object, setup: Setup, registry: Registry) -> bool:
+    """Whether a rule vouches for its code, which then computes in float64 when it is given that."""
+    return Prover(registry, tuple(setup.start["x"].shape[1:])).vouches_for(component)
+
+
+def _measured(setup: Setup, registry: Registry) -> RoundedSetup:
     problem, operator = setup.problem, setup.problem.operator
     of_operator = of_prior = DOUBLE
-    if spectrum_of(operator) is None:
+    if not _is_known(operator, setup, registry):
         of_operator = max(_rounding(operator.A, setup.start["x"][:1]), _rounding(operator.A_adjoint, problem.y[:1]))
-    if innermost(problem.prior) is None:
+    if not _is_known(problem.prior, setup, registry):
         of_prior = _rounding(problem.denoise, _small(setup))
-    return Bench(**vars(setup), operator_rounding=of_operator, prior_rounding=of_prior)
+    return RoundedSetup(**vars(setup), operator_rounding=of_operator, prior_rounding=of_prior)
 
 
 def _rounding(function: Callable[[Tensor], Tensor], like: Tensor) -> float:
@@ -129,22 +139,17 @@ def _in_single(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 class _SinglePrior(Prior):
     def __init__(self, prior: Prior) -> None:
-        self.prior, self.bounds, self.local, self.per_image = prior, prior.bounds, prior.local, prior.per_image
+        for name in Prior.__annotations__:
+            setattr(self, name, getattr(prior, name))
+        self.prior = prior
 
     def denoise(self, x: Tensor) -> Tensor:
         return _in_single(self.prior, x)
 
 
-class _SingleOperator(Operator):
-    def __init__(self, operator: Operator) -> None:
-        self.operator, self.sqnorm = operator, operator.sqnorm
+class _SingleOperator(OperatorWrapper):
+    def into(self, value: Tensor) -> Tensor:
+        return cast(value, torch.float32)
 
-    def A(self, x: Tensor) -> Tensor:
-        return _in_single(self.operator.A, x)
-
-    def A_adjoint(self, y: Tensor) -> Tensor:
-        return _in_single(self.operator.A_adjoint, y)
-
-    def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
-        x = self.operator.prox(cast(z, torch.float32), cast(y, torch.float32), gamma)
-        return None if x is None else cast(x, torch.float64)
+    def back(self, value: Tensor) -> Tensor:
+        return cast(value, torch.float64)

@@ -1,0 +1,70 @@
+"""Steepest descent on the field of regularisation by denoising."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..problem import Problem
+from ..tensors import norm
+from .factors import q_corrected
+from .scheme import Anchor, RatedScheme, State
+
+
+class RedDescent(RatedScheme):
+    """x+ = x - gamma G(x), with G = grad g + tau R: Liu et al. 2021, Fig. 1b."""
+
+    name, symbol, recursion = "steepest-descent RED", "x - s G(x)", "P1-RED"
+    theta, momentum = 1.0, True
+
+    def __init__(self, tau: float | Literal["auto"] | Callable[[Problem], float] = "auto") -> None:
+        """`tau` is the weight of the prior. auto is lambda."""
+        self._tau = tau
+
+    def tau(self, problem: Problem) -> float:
+        if callable(self._tau):
+            return self._tau(problem)
+        return problem.smoothness() if self._tau == "auto" else self._tau
+
+    def stiffness(self, problem: Problem, smoothness: float) -> float:
+        """For a nonexpansive prior, G is cocoercive with the inverse of this constant."""
+        return smoothness + 2 * self.tau(problem)
+
+    def step(self, problem: Problem, state: State, gamma: float) -> State:
+        return {"x": state["x"] - gamma * problem.G(state["x"], self.tau(problem))}
+
+    def step_limit(self, problem: Problem, smoothness: float) -> float:
+        return 2 / self.stiffness(problem, smoothness)
+
+    def auto_step(self, problem: Problem) -> float:
+        return 1 / self.stiffness(problem, problem.smoothness())
+
+    def data_weight(self, problem: Problem, gamma: float) -> float:
+        return 1 / self.tau(problem)
+
+    def matching_tau(self, problem: Problem, gamma: float) -> float:
+        return self.tau(problem)
+
+    def prior_factor(self, lipschitz: float) -> float:
+        return 1.0 if lipschitz <= 1 else math.inf
+
+    def data_factor(self, problem: Problem, gamma: float, mu: float, lam: float) -> float:
+        return q_corrected(gamma, mu, self.stiffness(problem, lam))
+
+    def rates(
+        self, problem: Problem, gamma: float, smallest: float, largest: float, lipschitz: Callable[[float], float]
+    ) -> list[float]:
+        return [self.prior_factor(lipschitz(0)) * self.data_factor(problem, gamma, smallest, largest)]
+
+    def anchor(self, problem: Problem, w: Tensor, gamma: float) -> Anchor:
+        denoised = problem.denoise(w)
+        field = problem.grad(w) + self.tau(problem) * (w - denoised)
+        return Anchor(w, w, denoised, torch.zeros_like(w), gamma * float(norm(field)))
+
+    def measured_factor(
+        self, problem: Problem, state: State, following: State, anchor: Anchor, gamma: float, slack: float
+    ) -> float:
+        stretched = norm(problem.denoise(state["x"]) - anchor.denoised) - norm(state["x"] - anchor.image)
+        return 1.0 if stretched <= slack / 10 else math.inf

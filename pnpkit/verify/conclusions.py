@@ -1,0 +1,92 @@
+"""From the checks of a spec to its report: the watch for divergence, the guarantees, and the sentence on top."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..registry.discovery import Entry
+from .checks import ConvergesConfig
+from .coverage import Coverage
+from .guarantees import built, guarantee
+from .report import CheckResult, Guarantee, Report
+from .runner import checking, described, run_check
+from .theory.divergence import fate
+
+WATCHED_PIXELS = 1 << 19
+"""At a budget of 1, how much is reconstructed to look for divergence where the spec does not name `converges`."""
+
+
+def report_of(checks: list[CheckResult], coverage: Coverage, provenance: Mapping[str, Any]) -> Report:
+    run = next((check for check in checks if isinstance(check.config, ConvergesConfig)), None)
+    unasked, watched = (None, len(coverage.parts)) if run else _watch(coverage)
+    run = run or unasked
+    diverged = run is not None and run.verdict == "failed"
+    entries = coverage.first.registry.of_kind("theorem")
+    answers = [answer for entry in entries if (answer := _answer(entry, coverage, diverged))]
+    report = Report(checks, answers, _convergence(coverage, answers, run), _scope(coverage, watched), provenance)
+    return replace(report, checks=[*checks, unasked]) if unasked and report.ok else report
+
+
+def _watch(coverage: Coverage) -> tuple[CheckResult | None, int]:
+    """The check `converges` if a run goes wrong, and how many images were run."""
+    left, count = WATCHED_PIXELS * coverage.first.budget, 0
+    try:
+        with checking(coverage.first.seed):
+            for study, image in ((one, k) for one in coverage for k in range(len(one.parts))):
+                left, count = left - math.prod(study.shape[1:]), count + 1
+                if study.shared(fate, image).divergence:
+                    break
+                if left <= 0 or count == len(coverage.parts):
+                    return None, count
+    except Exception as error:
+        described(error)  # the check meets it again, and reports it
+    return run_check(ConvergesConfig(), coverage), len(coverage.parts)
+
+
+def _answer(entry: Entry, coverage: Coverage, diverged: bool) -> Guarantee | None:
+    try:
+        theorem = built(entry)
+    except Exception as error:
+        return _error(Guarantee(entry.name, False, "", topic=entry.name, theorem=entry.qualified), error)
+    try:
+        with checking(coverage.first.seed):
+            answer = guarantee(entry, coverage)
+    except Exception as error:
+        blank = Guarantee(theorem.result or entry.name, False, "", topic=theorem.topic, citation=theorem.citation)
+        return _error(replace(blank, theorem=entry.qualified), error)
+    if diverged and answer.applies and theorem.about_the_run:
+        why = "the run diverged, so it has no fixed point, or a search missed something"
+        kept = {name: getattr(answer, name) for name in ("topic", "citation", "theorem", "premises")}
+        return Guarantee(answer.result, False, f"does not apply: {why}", premise=why, **kept)
+    return answer if answer.concerns_solver or theorem.always_listed else None
+
+
+def _error(blank: Guarantee, error: Exception) -> Guarantee:
+    return replace(blank, summary=f"its premises could not be evaluated: {described(error)}", error=True)
+
+
+def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult | None) -> str:
+    if run and run.verdict == "failed":
+        return f"The run diverged on {run.details['image']}."
+    bases = {answer.basis for answer in answers if answer.converges}
+    if "certified" in bases:
+        return "The run is proved to converge, if it has a fixed point."
+    if bases:
+        return "That the run converges rests on searches, and is not proved."
+    schedule = coverage.first.working.schedule
+    if schedule.is_fixed:
+        return "Convergence is not shown: the run is a fixed schedule, which seeks no fixed point."
+    if schedule.acceleration == "nesterov":
+        return "Convergence is not shown. Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
+    return "Convergence is not shown."
+
+
+def _scope(coverage: Coverage, watched: int) -> str:
+    count, study = len(coverage.parts), coverage.first
+    scope = f"Checked on {study.domain}." if count == 1 else f"Verdicts and guarantees concern all {count} images."
+    if watched < count:
+        scope += f" Only {watched} of them were run to look for divergence; the check converges runs them all."
+    if study.working.truth is None:
+        scope += " With no ground truth, probes come from the starts, and no distance to the truth was checked."
+    return scope

@@ -1,0 +1,59 @@
+"""A method that diverges is never ok, and one that is merely slow is not called divergent."""
+
+import pytest
+
+import pnpkit
+from tests import zoo
+from tests.helpers import check_one, picture, smooth
+
+DRIFTING = {"data": picture(), "operator": "inpainting", "prior": lambda x: x + 1e-3, "budget": 0.1}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"prior": {"type": "wavelet", "threshold": 1e-4}, "solver": {"max_iter": 5, "acceleration": "none"}},
+        {"prior": lambda x: 0.99995 * x + 2e-5, "solver": {"max_iter": 5, "acceleration": "none", "tol": 0}},
+        {"prior": "identity", "solver": {"step": 2, "max_iter": 5, "init": zoo.START[:16, :16]}},
+        {"prior": "learned", "solver": {"max_iter": 2}},
+    ],
+    ids=["steady and slow", "a far fixed point", "a cycle", "a fixed schedule"],
+)
+def test_a_run_that_neither_converges_nor_diverges_is_not_passed(parts):
+    result = check_one("converges", budget=0.1, **parts)
+    assert (result.verdict, result.informative) == ("measured", False), result.summary
+
+
+def test_momentum_that_has_not_yet_blown_up():
+    solver = {"step": 1.4, "max_iter": 30, "acceleration": "nesterov", "init": zoo.START[:16, :16], "tol": 0}
+    parts = {"data": picture(), "operator": "inpainting", "prior": "identity"}
+    assert [pnpkit.solve(**parts, solver=solver | {"max_iter": n})[0].stop for n in (30, 900)] == [
+        "max_iter",
+        "diverged",
+    ]
+    assert check_one("converges", **parts, solver=solver).verdict == "failed"
+    assert check_one("converges", **parts, solver=solver | {"acceleration": "none"}).verdict != "failed"
+
+
+def test_every_input_is_run():
+    def prior(x):
+        return smooth(x) * (1.5 if x.max() > 0.8 else 1)
+
+    data = [0.5 * picture(8, top=100 + k) for k in range(20)] + [0.9 + 0 * picture(8)]
+    assert check_one("converges", {"images": data[:-1], "scale": 1}, prior=prior).verdict == "passed"
+    result = check_one("converges", {"images": data, "scale": 1}, prior=prior)
+    assert result.verdict == "failed" and result.witness.notes["image"] == 20
+
+
+def test_divergence_is_reported_though_the_spec_names_other_checks(tmp_path):
+    report = pnpkit.check(**DRIFTING, checks=["adjoint"], out=tmp_path)
+    assert [(check.type, check.verdict) for check in report.checks] == [("adjoint", "passed"), ("converges", "failed")]
+    assert not report.ok and "diverged" in report.convergence and not report.guarantees[0].applies
+    witness = tmp_path / "witnesses/02-converges.npz"
+    assert pnpkit.replay(witness, pnpkit.load(**DRIFTING)).violated
+    assert not pnpkit.replay(witness, pnpkit.load(**DRIFTING | {"prior": "wavelet"})).violated
+
+
+def test_a_spec_may_expect_divergence():
+    report = pnpkit.check(**DRIFTING, checks=[{"type": "converges", "expect": "failed"}])
+    assert report.ok and "diverged" in report.convergence
