@@ -116,7 +116,7 @@ class Training:
                 return
             with spec.blame("start"):
                 file = weights_file(spec.start)
-                tensors, card = self.reader.weights(file), require_card(file)
+                tensors, card = dict(self.reader.weights(file)), require_card(file)
                 if spec.network:
                     card, tensors = _as_energy(card, spec.network), spec.network.build().stored() | tensors
                 self.architecture, self.network = card.network, restore(file, card, tensors)
@@ -146,7 +146,7 @@ class Training:
             return None
         with self.spec.blame("teacher"):
             file = weights_file(teacher.weights)
-            tensors, card = self.reader.weights(file), require_card(file)
+            tensors, card = dict(self.reader.weights(file)), require_card(file)
             if card.network.type != "unet" or card.sigma is not None:
                 raise InputError(f"{file.name} is no unet for a range of levels, so it cannot teach; name learned")
             network = restore(file, card, tensors).requires_grad_(False).to(self.device)
