@@ -37,13 +37,13 @@ def audit(
 ) -> None:
     """Run the checks over deepinv's physics and denoisers. Exits with 1 if one could not be checked."""
     from ..audit import running
-    from ..io.output import OutputFolder
+    from ..io.output import OutputFolder, Outputs
 
     folder = OutputFolder(out)
-    folder.reserve(["audit.md"], [])
-    with progress_bar() as progress:
+    with folder.writing(Outputs("audit", "audit.md")), progress_bar() as progress:
+        folder.reserve(["audit.md"], [])
         rows = list(running.audit(names or [], device, progress))
-    folder.write("audit.md", running.markdown(rows))
+        folder.write("audit.md", running.markdown(rows))
     findings = [(row.case.name, "not built", f"{row.case}: {row.refusal}") for row in rows if row.refusal]
     for row in rows:
         wrong = [result for result in row.results.values() if result.verdict in ("failed", "error")]

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from ..spec.model import Spec
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
+SpecOrData = Annotated[
+    Path,
+    typer.Argument(metavar="SPEC", help="A YAML spec, or a file or folder of measurements.", show_default=False),
+]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
 Settings = Annotated[
     list[str] | None,

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..report import FIGURES
-from .options import Device, Out, Plugins, Settings, SpecFile, load_spec
+from .options import Device, Out, Plugins, Settings, SpecOrData, load_spec
 from .terminal import print_table, progress_bar
+
+MOST_INFERRED, MOST_NAMES = 6, 3
 
 
 def run(
-    spec: SpecFile,
+    spec: SpecOrData,
     out: Out = Path("out"),
     settings: Settings = None,
     device: Device = "auto",
@@ -30,9 +32,9 @@ def run(
     with progress_bar() as progress:
         experiment = Experiment(loaded, device)
         rows = write_results(experiment, reconstruct(experiment, progress), OutputFolder(out), figures)
-    columns = {"iterations": "d", "residual": ".1e", "psnr": ".2f", "ssim": ".4f", "seconds": ".2f"}
+    columns = {"iterations": "d", "residual": ".1e", "psnr": ".2f", "ssim": ".4f", "misfit": ".2f", "seconds": ".2f"}
     print_table(
-        ["input", "stop", "iterations", "residual", "PSNR", "SSIM", "seconds"],
+        ["input", "stop", "iterations", "residual", "PSNR", "SSIM", "misfit", "seconds"],
         [
             [
                 row["name"],
@@ -41,12 +43,32 @@ def run(
             ]
             for row in rows
         ],
-        wrapping=7,
+        wrapping=8,
     )
     if len(rows) > 1 and all(row["psnr"] is not None for row in rows):
         print(f"mean PSNR {fmean(row['psnr'] for row in rows):.2f} dB")
+    _print_notes(rows, "inferred", "inferred", MOST_INFERRED)
+    _print_notes(rows, "warnings", "warning", None)
+    if clipped := sum(row["clipped"] for row in rows):
+        print(f"{clipped:,} values were clipped to the range of the input's format; the NPY has them whole")
     diverged = [row for row in rows if row["stop"] == "diverged"]
     for row in diverged:
         print(f"{row['name']} diverged: {row['reason']}")
-    print(f"wrote {out / RESULT}" + (f", with figures in {out / 'figures'}" if figures else ""))
+    lone = rows[0]["files"] if len(rows) == 1 else []
+    result = f"{out / lone[0]} and " if len(lone) == 1 else ""
+    print(f"wrote {result}{out / RESULT}" + (f", with figures in {out / 'figures'}" if figures else ""))
     raise typer.Exit(bool(diverged))
+
+
+def _print_notes(rows: list[dict[str, Any]], field: str, label: str, most: int | None) -> None:
+    """Each sentence once, with the inputs that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    for row in rows:
+        for sentence in row[field]:
+            concerned.setdefault(sentence, []).append(row["name"])
+    for sentence, names in list(concerned.items())[:most]:
+        others = f" and {len(names) - MOST_NAMES} more" * (len(names) > MOST_NAMES)
+        who = "" if len(names) == len(rows) else f" ({', '.join(names[:MOST_NAMES])}{others})"
+        print(f"{label}{who}: {sentence}")
+    if most and len(concerned) > most:
+        print(f"{label}: {len(concerned) - most} more things, which result.json lists")

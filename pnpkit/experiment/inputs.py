@@ -75,6 +75,8 @@ def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
                     f"{source} has {image.map_sets} sets along BART's dimension 4, which is for coil maps; take one "
                     "with bart slice 4 0, or if they are slices, move them with bart transpose 4 13"
                 )
+            if image.alpha is not None and image.alpha.min() < 1:
+                image = image.noting("Transparency is left out of the reconstruction, and comes back with the result.")
             entry = _measurements(image, source, spec) if data.measurements else _ground_truth(image, source, spec)
             inputs.append(replace(entry, original=entry.original.without_values()))
     return [replace(entry, name=name) for entry, name in zip(inputs, _names(inputs), strict=True)]
@@ -99,6 +101,7 @@ def _ground_truth(image: Image, source: ArraySource, spec: Spec) -> Input:
     data, image = spec.data, with_axes(image, source).in_unit_range()
     require_pixels(image.slices().shape[2:], source)
     slices = image.in_units(image.slices())
+    slices = slices.astype(np.float32, copy=False) if image.values.dtype.kind in "iu" else slices
     if data.sample:
         height, width = (side // 2 for side in slices.shape[2:])
         slices = slices[..., : 2 * height, : 2 * width].reshape(1, -1, height, 2, width, 2).mean((3, 5))
@@ -111,7 +114,7 @@ def _ground_truth(image: Image, source: ArraySource, spec: Spec) -> Input:
                 raise InputError(f"{source} is {times(slices.shape[2:])}, smaller than the crop; make the crop smaller")
         slices = slices[..., top : top + data.crop[0], left : left + data.crop[1]]
         image = replace(image, grid=Grid(1, (top, left)))
-    return Input("", source, slices.shape[1:], _precision(slices, spec), image, truth=_tensor(slices))
+    return Input("", source, slices.shape[1:], _precision(image.values, spec), image, truth=_tensor(slices))
 
 
 def _greyed(image: Image, slices: np.ndarray, data: Data) -> tuple[Image, np.ndarray]:
@@ -153,7 +156,7 @@ def _measurements(image: Image, source: ArraySource, spec: Spec) -> Input:
         image = with_axes(image, source)
     is_picture = grid is not None and image.axes is not None
     image = replace(image, grid=grid or Grid())
-    return Input("", source, shape, _precision(values, spec), image, None, _tensor(values), axes, is_picture)
+    return Input("", source, shape, _precision(image.values, spec), image, None, _tensor(values), axes, is_picture)
 
 
 def _image_shape(measured: Shape, source: ArraySource, spec: Spec) -> Shape:

@@ -1,9 +1,10 @@
 """Files that are either whole or not there."""
 
+import errno
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -12,21 +13,39 @@ def sha256(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def write_atomically(file: Path, data: bytes | Iterable[bytes], announce: Callable[[str], None] | None = None) -> None:
-    """`announce` is given the content's hash, just before the file takes its name."""
-    temporary, digest = file.with_name(f".pnpkit-{uuid.uuid4().hex}.tmp"), hashlib.sha256()
+def write_durably(file: Path, data: bytes | Iterable[bytes], known_as: Path) -> str:
+    """Returns the content's hash. An error names `known_as`, which is where the user expects the file."""
+    digest = hashlib.sha256()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("wb") as stream:
+        with file.open("wb") as stream:
             for part in [data] if isinstance(data, bytes) else data:
                 stream.write(part)
                 digest.update(part)
             stream.flush()
             os.fsync(stream.fileno())
-        if announce:
-            announce(digest.hexdigest())
-        temporary.replace(file)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from error
+        raise OSError(error.errno, error.strerror, str(known_as)) from error
+    return digest.hexdigest()
+
+
+def write_atomically(file: Path, data: bytes | Iterable[bytes]) -> None:
+    temporary = file.with_name(f".pnpkit-{uuid.uuid4().hex}.tmp")
+    try:
+        write_durably(temporary, data, file)
+        temporary.replace(file)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def sync_names(folder: Path) -> None:
+    """Put a folder's renames on the disk, so that a power cut cannot let a later one overtake them."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some network file systems have no such thing
+                raise
+        finally:
+            os.close(descriptor)

@@ -19,6 +19,7 @@ from .quantising import Quantiser
 
 _HDF5_VERSION = 2
 _HDF5_HEADER = b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\x00\x02IM"
+_NO_NUMBERS = (scipy.io.matlab.MatlabFunction, scipy.io.matlab.MatlabOpaque)
 _CLASSES = {"float64": "double", "float32": "single"}
 
 
@@ -31,7 +32,9 @@ def read(file: Path, key: str | None = None, index: int | None = None) -> Image:
 
 
 def _from_scipy(file: Path, key: str | None, index: int | None) -> tuple[str, np.ndarray, bool]:
-    variables = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(file) if kind != "char"}
+    variables = {
+        name: (shape, kind) for name, shape, kind in scipy.io.whosmat(file) if kind not in ("char", "function")
+    }
 
     def load(variable: str, as_class: bool) -> dict[str, Any]:
         require_entries(variables[variable][0], file)
@@ -57,6 +60,8 @@ def _from_scipy(file: Path, key: str | None, index: int | None) -> tuple[str, np
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Each array under its dotted name. A cell array, or a field of a struct array, is a list."""
+    if isinstance(value, _NO_NUMBERS) or not hasattr(value, "dtype"):
+        return
     if value.dtype.names:
         for field in value.dtype.names:
             entries = value[field]

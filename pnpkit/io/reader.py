@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.errors import InputError, one_line
+from ..core.limits import require_entries
 from ..registry import ArraySource
 from . import dicom
 from .atomic import sha256
@@ -52,6 +53,7 @@ class Reader:
             if files is None or len(files) == 1:
                 yield source, self.image(source, axes, keep=False)
             elif files:
+                require_entries((len(files), *self.image(ArraySource(file=files[0])).values.shape[1:]), files[0].parent)
                 whole = dicom.joined([self.image(ArraySource(file=file), keep=False) for file in files], files)
                 folder = ArraySource.model_construct(file=files[0].parent, index=source.index)
                 yield folder, selected(whole, source.index, axes, folder)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 
 import numpy as np
@@ -11,6 +12,9 @@ from torch import Tensor
 from ..experiment.metrics import value_range
 from ..experiment.reconstruction import Reconstruction
 from ..io.pictures import displayable
+
+_HEIGHT, _LINE_HEIGHT = 3.6, 0.18
+"""In inches."""
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
@@ -25,9 +29,12 @@ def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
 
 def _as_picture(item: Reconstruction) -> Tensor | None:
     """Real measurements, where they are laid out like the image."""
-    if item.measured is None or item.start.ndim > 3 or item.measured.squeeze().shape != item.start.squeeze().shape:
+    measured, shape = item.measured, item.start.shape
+    if measured is None or measured.shape[-2:] != shape[-2:] or measured.numel() != item.start.numel():
         return None
-    return item.measured.reshape(item.start.shape)
+    return (
+        measured.reshape(shape[1], shape[0], *shape[2:]).swapaxes(0, 1) if len(shape) == 4 else measured.reshape(shape)
+    )
 
 
 def _mosaic(block: Tensor) -> np.ndarray:
@@ -56,9 +63,16 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         known = [(f"true {name}", item.true_blocks[name])] if name in item.true_blocks else []
         pictures += [(title, _mosaic(block)) for title, block in (*known, (f"estimated {name}", estimate))]
     panels = len(pictures) + 1 + bool(item.objective)
-    figure = Figure(figsize=(3 * panels + 0.6, 3.6), dpi=100)
-    figure.suptitle(item.name, parse_math=False)
-    width = 3 / figure.get_figwidth()
+    inches = 3 * panels + 0.6
+    lines = [line for warning in item.warnings for line in textwrap.wrap(f"Warning: {warning}", int(12 * inches))]
+    footer = _LINE_HEIGHT * (len(lines) + 1) if lines else 0
+    whole = Figure(figsize=(inches, _HEIGHT + footer), dpi=100)
+    figure = whole.add_subfigure(whole.add_gridspec(2, height_ratios=(_HEIGHT, footer or 1e-6), hspace=0)[0])
+    figure.suptitle(_legible([item.name]), parse_math=False)
+    whole.text(
+        0.01, _LINE_HEIGHT / 2 / (_HEIGHT + footer), _legible(lines), color="firebrick", size=10, parse_math=False
+    )
+    width = 3 / inches
     for position, (title, picture) in enumerate(pictures):
         axes = figure.add_axes((position * width + 0.004, 0.04, width - 0.008, 0.78))
         axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
@@ -73,8 +87,14 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
     with np.errstate(divide="ignore"):
         axes.plot(np.log10(item.history), linewidth=1)
     axes.set(xlabel="iteration", ylabel="log10 residual")
-    axes.set_title(f"{item.stop} after {item.iterations} iterations", fontsize=10)
-    return png_of(figure)
+    misfit = "" if item.misfit is None else f", misfit {item.misfit:.2g}"
+    axes.set_title(f"{item.stop} after {item.iterations} iterations{misfit}", fontsize=9)
+    return png_of(whole)
+
+
+def _legible(lines: list[str]) -> str:
+    """A file's name may hold bytes that are no text."""
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
 
 
 def png_of(figure: Figure) -> bytes:

@@ -1,12 +1,20 @@
 """What `run` leaves in its folder."""
 
+import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
+from ..core import formats
 from ..experiment.experiment import Experiment
+from ..experiment.inputs import Input
 from ..experiment.reconstruction import Reconstruction
-from ..io.output import OutputFolder
+from ..io.output import OutputFolder, Outputs
 from ..io.pictures import png_bytes
+from ..io.restoring import restored, restored_names
 from . import FIGURES
 from .figure import reconstruction_figure, shown
 
@@ -24,44 +32,78 @@ _FIELDS = (
     "scale",
     "seconds",
     "objective",
+    "misfit",
+    "warnings",
+    "inferred",
+)
+
+
+def _listed(result: Path) -> list[str]:
+    rows = json.loads(result.read_bytes())["items"]
+    blocks = [block["file"] for row in rows for block in row.get("blocks", {}).values()]
+    return blocks + [name for row in rows for name in (*_files(row["name"]), *row.get("files", ()))]
+
+
+OUTPUTS = Outputs(
+    "run", RESULT, lambda name: bool(formats.extension(name)) and not name.startswith("witnesses/"), _listed
 )
 
 
 def write_results(
     experiment: Experiment, items: Iterable[Reconstruction], folder: OutputFolder, figures: int = FIGURES
 ) -> list[dict[str, Any]]:
-    """Write each item as it arrives, and result.json last. Returns the rows of result.json."""
+    """Returns the rows of result.json."""
     order = {entry.name: position for position, entry in enumerate(experiment.inputs)}
     for group in experiment.groups:  # so that bad input is found before an earlier result is touched
         further = [block for block in experiment.setup(group, group.slices[:1]).start if block != "x"]
-    names = [file for name in order for file in (*_files(name), *(_block_file(name, block) for block in further))]
-    folder.reserve([RESULT, *names], experiment.reader.hashes)
-    was_complete = (folder.path / RESULT).exists()
-    folder.retire(RESULT)
-    if was_complete:  # so that previous/ holds that whole run, however this one ends
-        folder.back_up(".npy", ".png")
-    rows: list[dict[str, Any]] = []
-    for item in items:
-        array, picture, figure = _files(item.name)
-        if item.image is None:
-            folder.retire(array, picture, *(_block_file(item.name, block) for block in further))
-        else:
-            folder.write_array(array, item.image.cpu().numpy())
-            folder.write(picture, png_bytes(shown(item, item.image)))
-        blocks = {}
-        for block, estimate in item.blocks.items():
-            blocks[block] = {"file": _block_file(item.name, block), "rmse": item.block_rmse(block)}
-            folder.write_array(_block_file(item.name, block), estimate.cpu().numpy())
-        if order[item.name] < figures:
-            folder.write(figure, reconstruction_figure(item))
-        else:
-            folder.retire(figure)
-        rows.append(
-            {"name": item.name, "file": None if item.image is None else array, **item_row(item), "blocks": blocks}
-        )
-    rows.sort(key=lambda row: order[row["name"]])
-    folder.write_json(RESULT, {"version": 1, "items": rows, **experiment.provenance()})
+    names = [RESULT]
+    for entry in experiment.inputs:
+        names += [*_files(entry.name), *(_block_file(entry.name, block) for block in further)]
+        names += restored_names(entry.original, entry.name, entry.is_picture)
+    with folder.writing(OUTPUTS):
+        folder.reserve(names, experiment.reader.hashes)
+        folder.retire()
+        rows = [
+            _write_item(experiment, experiment.inputs[order[item.name]], item, folder, order[item.name] < figures)
+            for item in items
+        ]
+        rows.sort(key=lambda row: order[row["name"]])
+        folder.write_json(RESULT, {"version": 1, "items": rows, **experiment.provenance()})
     return rows
+
+
+def _write_item(
+    experiment: Experiment, entry: Input, item: Reconstruction, folder: OutputFolder, has_figure: bool
+) -> dict[str, Any]:
+    array, picture, figure = _files(item.name)
+    row: dict[str, Any] = {"name": item.name, "file": None, "files": [], "clipped": 0}
+    if item.image is not None:
+        image = item.image.cpu().numpy()
+        folder.write_array(array, image)
+        slices = image.swapaxes(0, 1) if image.ndim == 4 else image[None]
+        as_it_came = restored(entry.original, slices, entry.name, entry.is_picture, _filled(experiment, entry))
+        for name, data in as_it_came.files.items():
+            folder.write(name, data)
+        if picture not in as_it_came.files:
+            folder.write(picture, png_bytes(shown(item, item.image)))
+        item.warnings.extend(as_it_came.warnings)
+        row |= {"file": array, "files": list(as_it_came.files), "clipped": as_it_came.clipped}
+    blocks = {}
+    for block, estimate in item.blocks.items():
+        blocks[block] = {"file": _block_file(item.name, block), "rmse": item.block_rmse(block)}
+        folder.write_array(_block_file(item.name, block), estimate.cpu().numpy())
+    if has_figure:
+        folder.write(figure, reconstruction_figure(item))
+    return row | item_row(item) | {"blocks": blocks}
+
+
+def _filled(experiment: Experiment, entry: Input) -> np.ndarray | None:
+    """The pixels of a picture with transparency that the operator does not measure."""
+    if entry.original.alpha is None or entry.measured is None or not entry.is_picture:
+        return None
+    group = next(group for group in experiment.groups if any(part.input is entry for part in group.slices))
+    measured = group.operator().measured(torch.ones_like(group.measure(group.black())))
+    return (measured.reshape(-1, *entry.measured.shape[-2:]) == 0).all(0).cpu().numpy()
 
 
 def item_row(item: Reconstruction) -> dict[str, Any]:

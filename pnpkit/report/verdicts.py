@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..experiment.verification import Verification
-from ..io.output import OutputFolder
+from ..io.output import OutputFolder, Outputs
 from ..io.witnesses import witness_bytes
 from ..verify.report import Report
 from .html import html_page
@@ -12,6 +12,7 @@ from .text import junit_xml, markdown
 
 FILES = ("report.json", "report.html", "report.md", "junit.xml")
 WITNESSES = "witnesses/"
+OUTPUTS = Outputs("verify", "report.json", lambda name: name in FILES or name.startswith(WITNESSES))
 
 
 def verify_into(
@@ -19,9 +20,15 @@ def verify_into(
     prepare: Callable[[], Verification],
     progress: Callable[[str, float], None] | None = None,
 ) -> Report:
-    # First of all, so that a run which stops early cannot leave an earlier verdict standing.
-    folder.retire(*FILES)
-    verification = prepare()
+    with folder.writing(OUTPUTS):
+        # First of all, so that a run which stops early cannot leave an earlier verdict standing.
+        folder.retire()
+        return _write_reports(folder, prepare(), progress)
+
+
+def _write_reports(
+    folder: OutputFolder, verification: Verification, progress: Callable[[str, float], None] | None
+) -> Report:
     names = [
         f"{WITNESSES}{index + 1:02}-{''.join(c if c.isalnum() else '_' for c in kind)}.npz"
         # A run that diverges adds this check to those of the spec.
@@ -29,7 +36,6 @@ def verify_into(
     ]
     folder.reserve([*FILES, *names], verification.experiment.reader.hashes)
     report = verification.run(progress)
-    folder.retire(WITNESSES)
     (folder.path / WITNESSES).mkdir(exist_ok=True)
     written = {}
     for index, check in enumerate(report.checks):

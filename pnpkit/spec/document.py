@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from ..core import formats
 from ..core.errors import InputError
 
 Key = tuple[str | int, ...]
@@ -51,9 +52,16 @@ def key_of(dotted: str) -> Key:
     return tuple(int(part) if part.isdecimal() else part for part in dotted.split("."))
 
 
+def is_data(file: Path) -> bool:
+    return file.is_dir() or bool(formats.format_of(file))
+
+
 def read_document(file: Path) -> Document:
+    """A data file or a folder stands for a spec with it as the measurements."""
+    if is_data(file):
+        return Document({"data": {"measurements": str(file)}})
     if not file.is_file():
-        raise InputError(f"{file} is {'a folder' if file.is_dir() else 'not there'}; give the path of a YAML spec")
+        raise InputError(f"{file} is not there; give the path of a YAML spec")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is over {MAX_BYTES:,} bytes, too large for a spec; keep arrays in files")
     data, lines = parse(file.read_bytes(), str(file))

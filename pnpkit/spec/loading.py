@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from ..core.errors import InputError, suggest
 from ..plugins.objects import adopt
 from ..registry import Registry
-from .document import Document, read_document
+from .document import Document, is_data, key_of, read_document
 from .model import DEFAULTS, Located, Spec
 
 SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
@@ -29,6 +29,7 @@ def load(
 ) -> Spec:
     """Read and validate a spec.
 
+    A data file or a folder in place of a spec is taken as `measurements`.
     Keywords replace top-level keys, and may hold arrays, modules and functions: `load(file, prior=net)`.
     `set` maps dotted keys to values. `plugins` are Python files, or modules that have the plugin hook.
     """
@@ -47,8 +48,21 @@ def load_as(
         document = Document(dict(spec or {}))
     else:
         document = read_document(Path(spec))
+        if is_data(Path(spec)) and Path(spec).exists():
+            _require_an_operator(model, Path(spec), values)
     registry = spec.registry if isinstance(spec, Located) and not plugins else Registry(plugins)
     return validated(model, overridden(document, values), registry)
+
+
+def _require_an_operator(model: type[Located], data: Path, values: Mapping[str, Any]) -> None:
+    what = "a folder" if data.is_dir() else "a data file"
+    if model is not Spec:
+        raise InputError(f"{data} is {what}; give the path of a YAML spec")
+    if not any(key_of(key)[0] == "operator" for key in values):
+        raise InputError(
+            f"{data} is {what}, so it is taken as measurements; say how they were made, as in "
+            "--set operator=blind_blur, or give a YAML spec. pnpkit list shows the operators"
+        )
 
 
 def overridden(document: Document, values: Mapping[str, Any]) -> Document:

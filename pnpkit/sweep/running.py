@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..experiment.context import choose_device
 from ..experiment.provenance import versions
-from ..io.output import OutputFolder
+from ..io.output import OutputFolder, Outputs
 from . import cluster
 from .cell import Job, Result, run_job
 from .grid import Grid
@@ -18,6 +18,7 @@ from .store import Store
 from .table import Row, csv_lines, row_of
 
 TABLE, PAGE = "results.csv", "results.html"
+OUTPUTS = Outputs("sweep", TABLE, lambda name: name == PAGE)
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,6 @@ def run_sweep(
     # A remote cluster's devices are its own to know.
     kind = device.partition(":")[0] if scheduler else choose_device(device).type
     environment = {"versions": versions(grid.registry), "device": kind}
-    folder.reserve([TABLE, PAGE], map(str, grid.files))
-    folder.retire(TABLE, PAGE)
     seen = computed = 0
     running: set[str] = set()
 
@@ -57,7 +56,9 @@ def run_sweep(
             return not retry and timeout is not None and timeout <= result["timeout"]
         return not (retry and result["status"] in ("error", "refused"))
 
-    with tempfile.TemporaryFile("w+") as keys, contextlib.ExitStack() as stack:
+    with folder.writing(OUTPUTS), tempfile.TemporaryFile("w+") as keys, contextlib.ExitStack() as stack:
+        folder.reserve([TABLE, PAGE], map(str, grid.files))
+        folder.retire()
 
         def jobs() -> Iterator[tuple[str, Job]]:
             nonlocal seen

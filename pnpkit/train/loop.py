@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..experiment.context import Context, choose_device
 from ..io.atomic import sha256
-from ..io.output import OutputFolder
+from ..io.output import OutputFolder, Outputs
 from ..io.reader import Reader
 from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, EnergyNetworkConfig, UnetConfig, weights_file
 from ..plugins.networks.card import Card, require_card
@@ -65,9 +65,15 @@ class Training:
         progress: Callable[[str, float], None] | None = None,
         validated: Callable[[dict[str, Any]], None] | None = None,
     ) -> Trained:
+        with self.folder.writing(Outputs("train", WEIGHTS)):
+            return self._train(progress, validated)
+
+    def _train(
+        self, progress: Callable[[str, float], None] | None, validated: Callable[[dict[str, Any]], None] | None
+    ) -> Trained:
         spec, saved, skipped = self.spec, time.perf_counter(), 0
         if self.step < spec.steps:
-            self.folder.retire(WEIGHTS)
+            self.folder.retire()
         if not self.history:
             self._validate(validated)
         while self.step < spec.steps:
@@ -182,7 +188,7 @@ class Training:
         tensors |= {f"optimiser.{name}": tensor for name, tensor in self.optimiser.state().items()}
         if isinstance(self.task, Stationary):
             tensors |= {f"searches.{name}": tensor for name, tensor in self.task.state().items()}
-        self.folder.write(CHECKPOINT, to_bytes(tensors, self._card()))
+        self.folder.write_now(CHECKPOINT, to_bytes(tensors, self._card()))
 
     def _resume(self, file: Path) -> None:
         tensors, training = Reader().weights(file), require_card(file).training

@@ -32,9 +32,13 @@ def inpainting_mask(ctx: BuildContext, source: ArraySource, marks: Marks | None)
             ctx.infer(f"The mask's {what} pixels are taken as the measured ones; marks states which they are.")
     measured = _untouched(1 - strength if marks == "missing" else strength, image.format in formats.LOSSY)
     if not measured.any():
-        raise InputError(f"the mask in {source} leaves no pixel measured, as one that is zero everywhere; check marks")
-    if marks and _is_blank(ctx, measured) and not _is_blank(ctx, ~measured):
-        ctx.warn("The measurements are blank where the mask says that they are measured; check marks.")
+        cause = "leaves no pixel measured" if strength.any() else "is zero everywhere"
+        raise InputError(f"the mask in {source} {cause}; check it, and that marks says what its {what} pixels are")
+    if marks and ctx.measurements is not None and not _is_blank(ctx, ~measured):
+        if _is_blank(ctx, measured) and not measured.all():
+            ctx.warn("The measurements are blank where the mask says that they are measured; check marks.")
+        elif is_picture and measured.mean() < 0.25 and not _is_scattered(measured):
+            ctx.warn(f"Only {measured.mean():.0%} of the picture counts as measured, in patches; check marks.")
     return torch.from_numpy(measured).double()
 
 
@@ -81,6 +85,12 @@ def _is_blank(ctx: BuildContext, where: np.ndarray) -> bool:
     return bool((values == _commonest(values)).mean() > 0.9)
 
 
+def _is_scattered(pixels: np.ndarray) -> bool:
+    """Whether they lie beside each other hardly more often than by chance."""
+    pairs = max((pixels[1:] & pixels[:-1]).sum(), (pixels[:, 1:] & pixels[:, :-1]).sum())
+    return bool(pairs / pixels.sum() < pixels.mean() + 0.15)
+
+
 def _require_plain_polarity(ctx: BuildContext, strength: np.ndarray, is_picture: bool, marked_pixels: str) -> None:
     """Marked pixels are the measured ones by default, but damage is usually what people paint."""
     marked = strength > 0.5
@@ -89,7 +99,6 @@ def _require_plain_polarity(ctx: BuildContext, strength: np.ndarray, is_picture:
     if _is_blank(ctx, strength > 0.95):
         raise InputError(f"the measurements are blank at {marked_pixels}, which would count as measured; {_CHOICE}")
     share = marked.mean()
-    together = max((marked[1:] & marked[:-1]).sum(), (marked[:, 1:] & marked[:, :-1]).sum()) / marked.sum()
-    is_scattered = together < share + 0.15 and (share > 0.1 or ctx.measurements is None)
-    if is_picture and share < 0.5 and not is_scattered:
+    is_sampling = _is_scattered(marked) and (share > 0.1 or ctx.measurements is None)  # fewer may be dust
+    if is_picture and share < 0.5 and not is_sampling:
         raise InputError(f"{marked_pixels} cover only {share:.0%} of it, and look painted; {_CHOICE}")
