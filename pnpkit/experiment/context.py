@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..core.blind import BlindOperator
 from ..core.errors import InputError, times
+from ..core.image import Image
 from ..core.limits import require_memory
 from ..core.operator import Operator
 from ..core.prior import Prior
@@ -20,7 +21,6 @@ from ..defaults.conditions import Conditions
 from ..defaults.constants import FITTED, Constants
 from ..defaults.descent import plan_descent
 from ..defaults.schedule import plan
-from ..io.image import Image
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
 from ..plugins.complex_images import ComplexOperator, ComplexPrior

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.errors import InputError, times
+from ..core.image import Grid, Image, arranged
 from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
-from ..io.image import Grid, Image, arranged
 from ..io.layout import with_axes
 from ..io.reader import Reader
 from ..registry import ArraySource

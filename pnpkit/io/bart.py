@@ -7,8 +7,8 @@ import numpy as np
 
 from ..core import formats
 from ..core.errors import InputError, times
+from ..core.image import Image, arranged
 from ..core.limits import require_entries
-from .image import Image, arranged
 from .quantising import Quantiser
 
 _COILS, _SETS, _SLICES, _DIMENSIONS = 3, 4, 13, 16

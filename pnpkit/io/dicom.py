@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError, one_line
+from ..core.image import Grid, Image
 from ..core.limits import require_entries
 from .containers import medical_library
-from .image import Grid, Image
 from .quantising import Quantiser
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core import formats
 from ..core.errors import InputError
+from ..core.image import Image
 from .containers import require_cell
-from .image import Image
 from .layout import slice_axis, with_stated_axes
 
 _MODULES = {

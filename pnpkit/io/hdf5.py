@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.image import AXES, Image
 from ..core.limits import require_entries
 from .containers import require_cell, require_key
-from .image import AXES, Image
 from .quantising import Quantiser
 
 _FASTMRI = {("kspace", 4): "zcyx", ("kspace", 3): "zyx", ("reconstruction_rss", 3): "zyx"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .image import Image
+from ..core.image import Image
 from .pictures import exif_of, read, saved_by_pillow
 from .quantising import Quantiser
 

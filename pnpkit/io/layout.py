@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from ..core import formats
 from ..core.errors import InputError, times
-from .image import Image
+from ..core.image import Image
 
 Shape = tuple[int, ...]
 MAX_CHANNELS = 4

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from ..core.image import Image
 from ..core.limits import require_entries
 from . import hdf5
 from .containers import require_cell, require_key
-from .image import Image
 from .quantising import Quantiser
 
 _HDF5_VERSION = 2

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from ..core.errors import InputError, times
+from ..core.image import Image, arranged
 from ..core.limits import require_entries
 from .containers import medical_library
-from .image import Image, arranged
 from .quantising import Quantiser
 
 _STORED = "yxztc"

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core import formats
 from ..core.errors import InputError
+from ..core.image import Image
 from ..core.limits import require_entries
 from .containers import require_key
-from .image import Image
 from .quantising import Quantiser
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import PIL.Image
 
 from ..core.errors import InputError
+from ..core.image import Image, arranged
 from ..core.limits import MAX_PIXELS, require_pixels
-from .image import Image, arranged
 
 ORIENTATION_TAG = 274
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}

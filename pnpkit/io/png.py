@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from .image import Image
+from ..core.image import Image
 from .pictures import encoded, exif_of, from_pillow, opened, resolution_of
 from .quantising import Quantiser
 

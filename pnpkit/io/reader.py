@@ -13,13 +13,13 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.errors import InputError, one_line
+from ..core.image import Image
 from ..core.limits import require_entries
 from ..registry import ArraySource
 from . import dicom
 from .atomic import sha256
 from .checkpoints import Checkpoint, read_checkpoint
 from .files import read_image, selected
-from .image import Image
 
 
 class Reader:

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core import formats
+from ..core.image import AXES, Image, arranged
 from .files import format_module
-from .image import AXES, Image, arranged
 from .output import EARLIER, PREVIOUS
 from .quantising import Quantiser
 
 _ANY_NUMBERS = (".npz", ".mat", ".h5", ".hdf5", ".cfl", ".hdr", ".tif", ".tiff", ".nii", ".nii.gz")
 """The formats that hold complex numbers, and floats of any size."""
 _OWN_FOLDERS = (PREVIOUS, EARLIER, "witnesses")
-NOTABLE_OVERSHOOT = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def restored(
         image, dtype = _on_its_own(original, slices), slices.dtype
     quantise = Quantiser(np.dtype(np.float32) if dtype.kind == "b" else dtype)
     contents = format_module(original.format).write(image, quantise)
-    if quantise.overshoot > NOTABLE_OVERSHOOT:
+    if quantise.loss_is_notable:
         warnings.append(
             f"{names[0]} cannot hold {quantise.clipped} of the values, which were clipped by up to "
             f"{quantise.overshoot:.0%} of the peak; the NPY has them whole."

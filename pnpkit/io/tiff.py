@@ -14,10 +14,10 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ..core.errors import InputError
+from ..core.image import Grid, Image, arranged
 from ..core.limits import require_entries, require_pixels
 from . import pictures
 from .containers import require_cell
-from .image import Grid, Image, arranged
 from .quantising import Quantiser
 
 _MAX_SAMPLE_VALUE = 281

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..core.fidelity import Blocks, Fidelity
+    from ..core.image import Image
     from ..core.operator import Operator
     from ..core.prior import Prior
     from ..core.rules import Rule
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from ..core.solver import Solver
     from ..core.space import ImageSpace
     from ..defaults.conditions import Conditions
-    from ..io.image import Image
 
 T = TypeVar("T")
 Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]

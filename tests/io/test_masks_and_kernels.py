@@ -144,3 +144,11 @@ def test_a_kernel_in_the_corner_that_does_not_wrap_needs_its_origin():
     with pytest.raises(pnpkit.InputError, match="set origin"):
         blurred(trail)
     assert_allclose(blurred(trail, origin="corner"), blurred([[0, 0, 0.5, 0.3, 0.2]]), atol=1e-5)
+
+
+def test_a_kernel_that_is_wider_than_the_image_gets_a_warning():
+    def warnings(kernel):
+        parts = {"operator": {"type": "blur", "kernel": kernel}, "prior": "identity", "solver": {"max_iter": 0}}
+        return " ".join(pnpkit.solve(data={"measurements": PHOTO}, **parts)[0].warnings)
+
+    assert "wider than" in warnings(np.ones((41, 41)) / 41**2) and "wider than" not in warnings(np.pad(SPOT, 30))

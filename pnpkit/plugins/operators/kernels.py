@@ -30,8 +30,15 @@ def read(ctx: BuildContext, source: ArraySource, config: KernelConfig | None = N
     kernel = scaled(kernel, ctx, source, config.normalise if config else None)
     origin = (config and config.origin) or _origin(kernel, ctx, source)
     kernel = torch.fft.fftshift(kernel) if origin == "corner" else kernel
-    is_large = any(side > most for side, most in zip(kernel.shape, ctx.shape[-2:], strict=True))
-    return _trimmed(kernel) if is_large or origin == "corner" else kernel
+    if origin == "corner" or _exceeds(kernel, ctx):
+        kernel = _trimmed(kernel)
+    if ctx.measurements is not None and _exceeds(_trimmed(kernel, 0.01), ctx):
+        ctx.warn(f"The kernel is wider than the {times(ctx.shape[-2:])} image, which leaves the result uncertain.")
+    return kernel
+
+
+def _exceeds(kernel: Tensor, ctx: BuildContext) -> bool:
+    return any(side > most for side, most in zip(kernel.shape, ctx.shape[-2:], strict=True))
 
 
 def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bool | None = None) -> Tensor:
@@ -75,11 +82,11 @@ def _origin(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> str:
     return "centre"
 
 
-def _trimmed(kernel: Tensor) -> Tensor:
+def _trimmed(kernel: Tensor, negligible: float = 1e-9) -> Tensor:
     """Without the empty margin, and with the same entry at its centre."""
     window = []
     for axis, side in enumerate(kernel.shape):
-        used = (kernel.abs().amax(1 - axis) > 1e-9 * kernel.abs().max()).nonzero()
+        used = (kernel.abs().amax(1 - axis) > negligible * kernel.abs().max()).nonzero()
         reach = int((used - side // 2).abs().max())
         window.append(slice(side // 2 - reach, side // 2 + reach + 1))
     return kernel[*window]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ...core import formats
 from ...core.errors import InputError, times
+from ...core.image import Image
 from ...core.tensors import Shape
-from ...io.image import Image
 from ...registry import ArraySource, BuildContext
 from . import DEFAULT_RATIO, KSpaceConfig
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...core import formats
 from ...core.errors import InputError
-from ...io.image import Image
+from ...core.image import Image
 from ...registry import ArraySource, BuildContext
 from . import masks
 
