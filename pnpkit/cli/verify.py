@@ -7,7 +7,7 @@ import typer
 from rich.text import Text
 
 from ..verify.verdicts import digits
-from .options import Device, Out, Plugins, Settings, SpecFile, load_spec, overrides
+from .options import Device, Out, Plugins, Settings, SpecOrData, load_spec, overrides
 from .terminal import print_table, progress_bar
 
 _COLOURS = {"certified": "bold green", "passed": "green", "failed": "bold red", "error": "bold red"}
@@ -20,7 +20,7 @@ def _coloured(headline: str) -> Text:
 
 
 def verify(
-    spec: SpecFile,
+    spec: SpecOrData,
     out: Out = Path("out"),
     settings: Settings = None,
     device: Device = "auto",

@@ -57,7 +57,10 @@ def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bo
             ctx.infer("The kernel was scaled to sum to 1; normalise: false keeps its gain.")
         return kernel / total
     if ctx.measurements is not None and abs(total - 1) > 0.05:
-        ctx.warn(f"The kernel sums to {total:.3g}, which divides the result's brightness; see normalise.")
+        ctx.warn(
+            f"The kernel sums to {total:.3g}, so the result's brightness is divided by that. "
+            "Set normalise: true to scale it to 1, or false if that is meant."
+        )
     return kernel
 
 
