@@ -4,6 +4,7 @@ operator: {type: block_cs, ratio: 0.3, block: 16}
 prior: {type: relaxed, weight: 0.5, prior: wavelet}
 checks:
   - adjoint
+  - {type: guarantee, expect: certified} # the run is proved to converge
   - {type: step_size, expect: certified}
   - {type: nonexpansive, firmly: true, expect: certified}
   - {type: residual_lipschitz, max: 0.5}

@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from .core.operator import Operator
     from .core.prior import Prior, Regulariser
     from .core.problem import Problem
+    from .core.rules import AsDescribed, Rule
     from .core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent, Scheme
     from .core.solver import Solver
     from .registry import hookimpl
     from .spec.loading import load
 
 __all__ = [
+    "AsDescribed",
     "BlindOperator",
     "Bounds",
     "DouglasRachford",
@@ -35,6 +37,7 @@ __all__ = [
     "ProximalGradient",
     "RedDescent",
     "Regulariser",
+    "Rule",
     "Scheme",
     "Solver",
     "build",
@@ -58,6 +61,7 @@ _HOMES = {
     "core.operator": ("Operator",),
     "core.prior": ("Prior", "Regulariser"),
     "core.problem": ("Problem",),
+    "core.rules": ("AsDescribed", "Rule"),
     "core.schemes": ("DouglasRachford", "HalfQuadratic", "ProximalGradient", "RedDescent", "Scheme"),
     "core.solver": ("Solver",),
     "registry": ("hookimpl",),

@@ -36,6 +36,7 @@ def test_python_blocks_run(page):
 
 
 def test_the_plugin_tutorial(cli):
+    exec(blocks("docs/plugins.md", "python")[1], {})
     Path("shrink.py").write_text(blocks("docs/plugins.md", "python")[0])
     described, verified = (cli(*shlex.split(line)[1:]) for line in blocks("docs/plugins.md", "sh")[0].splitlines())
     assert described[0] == verified[0] == 0 and "amount" in described[1] and "nonexpansive passed" in verified[1]
@@ -60,6 +61,13 @@ def test_the_readme_shows_the_demo_and_its_real_result():
     assert blocks("README.md", "yaml")[0] == (ROOT / "examples/demo.yaml").read_text()
     shown = re.search(r"camera +converged +\d+ +\S+ +([\d.]+)", blocks("README.md", "text")[0])
     assert pnpkit.solve("examples/demo.yaml")[0].psnr == pytest.approx(float(shown[1]), abs=0.02)
+
+
+def test_the_readme_shows_what_verify_says_of_the_demo(cli):
+    _, output = cli("verify", "examples/demo.yaml", "--set", "data.crop=16")
+    shown = blocks("README.md", "text")[0].partition("ok:")[2].splitlines()
+    for line in (line for line in shown if not line.startswith(("adjoint", "s_rec"))):  # those depend on the size
+        assert " ".join(line.split()) in output
 
 
 def test_the_components_page_is_current():

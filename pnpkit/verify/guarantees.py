@@ -11,8 +11,11 @@ from .foundations import concerns, foundations
 from .report import Guarantee
 from .study import Study
 from .theorem import Basis, Conclusion, Premise, Theorem
-from .verdicts import NotApplicable, digits
+from .verdicts import NotApplicable, digits, percent
 from .wording import step_range
+
+USEFUL = 0.5
+"""A bound on the error above this share of the image says little more than that a black picture would do."""
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,12 @@ def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
     steps, (radius, share) = _common_steps(conclusions, premises), _radius(findings)
     sentences = [worst.statement]
     if radius is not None:
-        size = f"{digits(100 * share)}% of the image" if share < 1 else "more than the image, so of no practical use"
+        size = f"{percent(share)} of the image" + ("" if share < USEFUL else ", and so of no practical use")
         sentences.append(f"A run that converges ends within {digits(radius)} of the truth, {size}")
     if worst.rate is not None:
         sentences.append(f"A step without acceleration multiplies {worst.distance} by at most {digits(worst.rate)}")
     if steps:
-        sentences.append(f"This holds for {step_range(steps)}")
+        sentences.append(f"{'This holds' if worst.rate is None else 'The rate is below 1'} for {step_range(steps)}")
     if worst.grounds:
         sentences.append(f"Grounds: {worst.grounds}")
     if searched := [name for name, standing in _standing(findings).items() if standing == "sampled"]:
@@ -136,7 +139,7 @@ def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
         rate=worst.rate,
         distance=worst.distance,
         radius=radius,
-        informative=share < 1,
+        informative=share < USEFUL,
         converges=all(conclusion.converges for conclusion in conclusions),
         premises=_standing(findings),
         certificates=tuple(dict.fromkeys(source for proof in proofs for source in proof.sources)),
