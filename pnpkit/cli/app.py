@@ -5,6 +5,8 @@ import re
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +14,9 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, one_line
+from ..core.machine import cores
 from . import catalogue, extras, run, sweep, train, verify
+from .terminal import any_encoding
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
@@ -43,16 +47,30 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        # hypothesis would leave a cache in the user's working folder.
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
+    with any_encoding(), _environment():
+        try:
             app(arguments, prog_name="pnpkit")
-    except Exception as error:
-        if os.environ.get("PNPKIT_TRACEBACK"):
-            raise
-        print(f"error: {_message(error)}", file=sys.stderr)
-        sys.exit(2)
+        except Exception as error:
+            if os.environ.get("PNPKIT_TRACEBACK"):
+                raise
+            print(f"error: {_message(error)}", file=sys.stderr)
+            sys.exit(2)
+
+
+@contextmanager
+def _environment() -> Iterator[None]:
+    """Defaults for the libraries that the command goes on to import."""
+    with tempfile.TemporaryDirectory() as scratch:
+        defaults = {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}  # else it leaves a cache in the working folder
+        if cores() < (os.cpu_count() or 1):  # torch would start a thread for each core that it can see
+            defaults["OMP_NUM_THREADS"] = str(cores())
+        added = {name: value for name, value in defaults.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                os.environ.pop(name, None)
 
 
 def _message(error: Exception) -> str:

@@ -75,7 +75,7 @@ def validate(spec: SpecFile, settings: Settings = None, plugin: Plugins = None) 
 
         grid = Grid(spec, overrides(settings), plugin or [])
         for number, values in enumerate(grid):
-            if refusal := grid.cell(values, {}).refusal:
+            if refusal := grid.cell(values).refusal:
                 raise InputError(f"in cell {number} of the sweep:\n{refusal}")
         print(f"{spec} is valid: a sweep of {grid.count} cells")
     else:

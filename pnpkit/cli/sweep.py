@@ -1,5 +1,6 @@
 """`pnpkit sweep`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this dask scheduler.")] = None,
     timeout: Annotated[float | None, typer.Option(min=0.001, max=1e8, metavar="SECONDS", help="For each cell.")] = None,
     retry: Annotated[bool, typer.Option("--retry", help="Run cells again that erred or timed out.")] = False,
+    wait: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="For a scheduler with no workers.")] = 600,
 ) -> None:
     """Solve, and verify, each cell of a grid. Cells that are stored already are not run again."""
     from ..sweep.grid import Grid
@@ -42,12 +44,16 @@ def sweep(
             retry=retry,
             scheduler=scheduler,
             workers=workers,
+            patience=wait,
             progress=progress,
+            say=lambda sentence: print(sentence, file=sys.stderr, flush=True),
         )
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.most_common())
     print(f"{grid.count} cells, {summary.computed} of them run now: {counts}")
     for fault in summary.faults:
         print(fault)
+    if summary.warned:
+        print(f"warning: {summary.warned} of the cells have warnings; see that column of {TABLE}")
     print(f"wrote {out / TABLE} and {out / PAGE}")
     if set(summary.statuses) == {"refused"}:
         raise InputError(f"every cell was refused; {summary.faults[0]}")

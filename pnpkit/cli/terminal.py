@@ -1,8 +1,10 @@
 """Tables and progress bars. Users' text is never read as markup."""
 
+import codecs
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from rich import box
 from rich.console import Console
@@ -10,6 +12,32 @@ from rich.table import Table
 from rich.text import Text
 
 PIPED_WIDTH = 120
+_SPELLINGS = {"≤": "<=", "≥": ">=", "≈": "~", "…": "...", "\N{MULTIPLICATION SIGN}": "x", "→": "->", "±": "+-"}
+
+
+def _spelled(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    signs = error.object[error.start : error.end]
+    return "".join(
+        _SPELLINGS.get(sign) or sign.encode("ascii", "backslashreplace").decode() for sign in signs
+    ), error.end
+
+
+@contextmanager
+def any_encoding() -> Iterator[None]:
+    """A pipe may have an encoding, such as cp1252 or ASCII, that lacks our signs or the letters of a file's name."""
+    codecs.register_error("pnpkit", _spelled)
+    with ExitStack() as stack:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stack.callback(_restore, stream, stream.errors)
+                stream.reconfigure(errors="pnpkit")
+        yield
+
+
+def _restore(stream: io.TextIOWrapper, errors: str | None) -> None:
+    with suppress(BrokenPipeError):  # it flushes, and a reader such as `head` may have left
+        stream.reconfigure(errors=errors)
 
 
 def console() -> Console:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from .errors import InputError, times
+from .machine import memory
 
 MAX_PIXELS = 100_000_000
 """In one image or slice."""
@@ -26,11 +27,9 @@ def require_entries(shape: Iterable[int], what: object) -> None:
 
 def require_memory(shape: Iterable[int], itemsize: int, what: object) -> None:
     """An array needs room for a working copy beside it."""
-    import psutil
-
-    shape, total = tuple(shape), psutil.virtual_memory().total
+    shape, total = tuple(shape), memory()
     if (size := math.prod(shape) * itemsize) > total / 2:
         raise InputError(
-            f"{what} needs {size / 1e9:,.1f} GB for {times(shape)} numbers, too much for the {total / 1e9:.1f} GB of "
-            "this machine; use a smaller image, or smaller options"
+            f"{what} needs {size / 1e9:,.1f} GB for {times(shape)} numbers, too much for the {total / 1e9:.1f} GB "
+            "that this process may have; use a smaller image, or smaller options"
         )

@@ -1,30 +1,21 @@
-"""Solving and verifying one cell. Whatever goes wrong becomes its result.
+"""Solving and verifying one cell. Whatever goes wrong becomes its result."""
 
-Run as a module, this serves cells to the process that started it.
-"""
-
-import contextlib
-import faulthandler
 import functools
-import os
-import pickle
-import subprocess
-import sys
-import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, one_line
+from ..experiment.provenance import versions
 from ..registry import Registry
 from ..spec.document import Document
 from ..spec.loading import validated
 from ..spec.model import Spec
+from . import code
+from .identity import identity_of
 
 Result = dict[str, Any]
-_one_at_a_time = threading.Lock()
-"""Checks set torch's and hypothesis's global state, so a worker's threads must take turns."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +24,35 @@ class Job:
     plugins: tuple[Path, ...]
     device: str
     timeout: float | None
+    sweep: str
+    """Tells this run of the sweep from any other."""
+    worker: str = ""
+
+
+def evidence(job: Job) -> Result:
+    """What this process would make the cell from, for the driver to compare with what it has itself."""
+    return _prepared(job)[1]
+
+
+def _prepared(job: Job) -> tuple[Spec | None, Result]:
+    code.loaded()
+    from ..experiment import verification  # noqa: F401
+    from ..report import results  # noqa: F401
+
+    try:
+        spec = validated(Spec, job.document, _registry(job.plugins, job.sweep))
+    except InputError as error:
+        return None, {"status": "refused", "message": str(error), "identity": None, "worker": job.worker}
+    found = {"identity": identity_of(spec, code.digest), "versions": versions(spec.registry), "code": code.loaded()}
+    return spec, found | {"worker": job.worker}
 
 
 def run_job(job: Job) -> Result:
-    with _one_at_a_time:
-        return _here(job) if job.timeout is None else _in_a_child(job)
+    spec, result = _prepared(job)
+    return result if spec is None else result | _outcome(spec, _device(job)) | {"code": code.loaded()}
 
 
-def _here(job: Job) -> Result:
+def _outcome(spec: Spec, device: str) -> Result:
     from ..experiment.experiment import Experiment
     from ..experiment.reconstruction import reconstruct
     from ..experiment.verification import Verification
@@ -49,14 +61,13 @@ def _here(job: Job) -> Result:
     result: Result = {"status": "ok", "message": "", "items": [], "checks": []}
     began = time.perf_counter()
     try:
-        spec = validated(Spec, job.document, _registry(job.plugins))
-        experiment = Experiment(spec, job.device)
+        experiment = Experiment(spec, device)
         result["items"] = [item_row(item) for item in reconstruct(experiment)]
         result |= experiment.provenance()
         if diverged := [item for item in result["items"] if item["stop"] == "diverged"]:
             result |= {"status": "diverged", "message": f"{diverged[0]['name']}: {diverged[0]['reason']}"}
         if spec.checks:
-            report = Verification(spec, job.device).run()
+            report = Verification(spec, device).run()
             result |= {key: value for key, value in report.as_dict().items() if key in ("ok", "guarantees")}
             result["checks"] = [check.as_dict() | {"details": {}} for check in report.checks]
             if not diverged and (unmet := [check for check in report.checks if not check.succeeded]):
@@ -68,59 +79,21 @@ def _here(job: Job) -> Result:
     return result | {"seconds": time.perf_counter() - began}
 
 
-def _registry(plugins: tuple[Path, ...]) -> Registry:
-    """A worker outlives a sweep, and a plugin file may change before the next."""
-    return _registry_of(plugins, tuple(file.read_bytes() for file in plugins))
-
-
 @functools.lru_cache(maxsize=1)
-def _registry_of(plugins: tuple[Path, ...], sources: tuple[bytes, ...]) -> Registry:
+def _registry(plugins: tuple[Path, ...], _sweep: str) -> Registry:
+    """A process outlives a sweep, and a plugin file may change before the next."""
     return Registry(plugins)
 
 
-@functools.cache
-def _child() -> subprocess.Popen[bytes]:
-    child = subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert child.stdout
-    child.stdout.read(1)  # once it has imported torch, which no cell should be charged for
-    return child
+def _device(job: Job) -> str:
+    import torch
+
+    if job.worker and job.device in ("auto", "cuda") and (count := torch.cuda.device_count()) > 1:
+        return f"cuda:{gpu_of(job.worker, count)}"
+    return job.device
 
 
-def _in_a_child(job: Job) -> Result:
-    """Only a process of its own can be stopped in the middle of any code at all."""
-    child, began = _child(), time.perf_counter()
-    assert child.stdin and child.stdout and job.timeout
-    try:
-        pickle.dump(job, child.stdin)
-        child.stdin.flush()
-        return pickle.load(child.stdout)
-    except BaseException as error:
-        _child.cache_clear()
-        child.kill()
-        child.communicate()
-        if not isinstance(error, EOFError | BrokenPipeError | pickle.UnpicklingError):
-            raise
-    if (seconds := time.perf_counter() - began) >= job.timeout:
-        return {"status": "timeout", "message": f"stopped after {job.timeout:g} s", "seconds": seconds}
-    return {"status": "crashed", "message": f"its process ended with status {child.returncode}", "seconds": seconds}
-
-
-def _serve() -> None:
-    from ..experiment import verification  # noqa: F401
-    from ..report import results  # noqa: F401
-
-    # Whatever a plugin prints must not get into the answers.
-    with os.fdopen(os.dup(1), "wb") as answers, Path(os.devnull).open("w") as nowhere:
-        os.dup2(2, 1)
-        answers.write(b"\n")
-        with contextlib.suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
-            while not answers.flush():  # type: ignore[func-returns-value]
-                job = pickle.load(sys.stdin.buffer)
-                faulthandler.dump_traceback_later(job.timeout, exit=True, file=nowhere)
-                result = _here(replace(job, timeout=None))
-                faulthandler.cancel_dump_traceback_later()
-                pickle.dump(result, answers)
-
-
-if __name__ == "__main__":
-    _serve()
+def gpu_of(worker: object, count: int) -> int:
+    """dask numbers the workers of one machine at the end of their names: 3, or gpu-3."""
+    number = str(worker).rpartition("-")[2]
+    return int(number) % count if number.isdecimal() else 0

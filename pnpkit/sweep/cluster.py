@@ -5,17 +5,22 @@ import itertools
 import logging
 import os
 import signal
-import warnings
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError, one_line
-from .cell import Job, Result, run_job
+from ..core.machine import cores
+from .cell import Job, Result
+from .child import Child, allow_children
 
 QUEUED_PER_THREAD = 4
 """Only so many cells are handed over at once, which keeps the driver's memory flat."""
 CONNECT_SECONDS = 10
+REMINDER_SECONDS = 60
+_child = Child()
+"""A worker outlives a sweep, and only a new process forgets the code that it has imported."""
 
 
 @contextlib.contextmanager
@@ -29,7 +34,7 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         if workers:
             stack.callback(_restore, dict(os.environ))  # dask sets its workers' variables in this process
-            threads = str(max(1, (os.cpu_count() or 1) // workers))
+            threads = str(max(1, cores() // workers))
             environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
             stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": environment}))
             scheduler = stack.enter_context(
@@ -65,43 +70,53 @@ def _restore(environment: dict[str, str]) -> None:
     os.environ.update(environment)
 
 
-def results(client: Any, jobs: Iterable[tuple[str, Job]]) -> Iterator[tuple[str, Result]]:
-    """Each job's key and result, as it finishes."""
-    from distributed import KilledWorker, as_completed
+def results(
+    client: Any, jobs: Iterable[tuple[str, Job]], patience: float, say: Callable[[str], None]
+) -> Iterator[tuple[str, Result]]:
+    """Each job's key and result, as it finishes. After `patience` seconds with no worker at all, it gives up."""
+    from distributed import KilledWorker
 
-    jobs, running, keys = iter(jobs), as_completed(loop=client.loop), dict[str, str]()
-
-    def fill() -> None:
-        room = QUEUED_PER_THREAD * max(1, sum(client.nthreads().values())) - len(keys)
+    jobs, running = iter(jobs), dict[Any, str]()
+    while True:
+        room = QUEUED_PER_THREAD * max(1, sum(client.nthreads().values())) - len(running)
         for key, job in itertools.islice(jobs, max(0, room)):
-            future = client.submit(_on_a_worker, job, pure=False)
-            keys[future.key] = key
-            running.add(future)
+            running[client.submit(_on_a_worker, job, pure=False)] = key
+        if not running:
+            return
+        for future in _finished(client, list(running), patience, say):
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = {"status": "crashed", "message": "every worker that took it died"}
+            key = running.pop(future)
+            future.release()
+            yield key, result
 
-    fill()
-    for future in running:
-        try:
-            result = future.result()
-        except KilledWorker:
-            result = {"status": "crashed", "message": "every worker that took it died"}
-        key = keys.pop(future.key)
-        future.release()
-        yield key, result
-        fill()
+
+def _finished(client: Any, futures: list[Any], patience: float, say: Callable[[str], None]) -> set[Any]:
+    """The cells are handed over before any worker is awaited, since an adaptive cluster starts none without them."""
+    from distributed import wait
+
+    attended, reminders = time.monotonic(), 0
+    while True:
+        with contextlib.suppress(TimeoutError), client.as_current():
+            return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
+        if client.nthreads():
+            attended, reminders = time.monotonic(), 0
+            continue
+        alone, lack = time.monotonic() - attended, f"the scheduler at {client.scheduler.address} has no workers"
+        if alone >= reminders * REMINDER_SECONDS:
+            say(f"{lack}; waiting for one, up to {patience:g} s in all")
+            reminders += 1
+        if alone >= patience:
+            raise InputError(
+                f"{lack}, and none came in {patience:g} s; start one with `dask worker ADDRESS`, or raise --wait"
+            )
 
 
 def _on_a_worker(job: Job) -> Result:
-    import torch
     from distributed import get_worker
 
-    # dask's own threads draw from `random`, and hypothesis takes that for the work of a strategy.
-    warnings.filterwarnings("ignore", "Do not use the `random` module")
-    if job.device in ("auto", "cuda") and (count := torch.cuda.device_count()) > 1:
-        job = replace(job, device=f"cuda:{gpu_of(get_worker().name, count)}")
-    return run_job(job)
-
-
-def gpu_of(worker: object, count: int) -> int:
-    """dask numbers the workers of one machine at the end of their names: 3, or gpu-3."""
-    number = str(worker).rpartition("-")[2]
-    return int(number) % count if number.isdecimal() else 0
+    allow_children()
+    result = _child.run(job := replace(job, worker=str(get_worker().name)))
+    return _child.run(job) if result["status"] == "crashed" else result

@@ -1,8 +1,6 @@
-"""The cells of a sweep, made one at a time, and the hash that each is stored under."""
+"""The cells of a sweep, made one at a time."""
 
-import hashlib
 import itertools
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,16 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from ..core.errors import InputError
-from ..core.formats import companions
-from ..io.atomic import sha256
-from ..plugins.networks import BUNDLED
 from ..registry import Registry, SolverConfig
 from ..spec.document import Document, key_of, read_document
 from ..spec.loading import overridden, validated
 from ..spec.model import Axes, Spec
+from . import code
+from .identity import Identity, identity_of
 
 MAX_CELLS = 100_000
 JOINT = "method"
@@ -31,12 +26,13 @@ class Cell:
     values: dict[str, Any]
     document: Document
     refusal: str | None
-    """Why the cell's spec is not valid, in which case it has no key."""
-    key: str | None
+    """Why the cell's spec is not valid, in which case it has no identity."""
+    identity: Identity | None
 
 
 class Grid:
     def __init__(self, file: Path, settings: Mapping[str, Any], plugins: Iterable[Path] = (), every: bool = False):
+        code.loaded()
         self.registry = Registry(plugins)
         document = overridden(read_document(file), settings)
         self._base = replace(document, data={key: value for key, value in document.data.items() if key != "sweep"})
@@ -55,13 +51,15 @@ class Grid:
                 "shorten the lists, or split the sweep"
             )
         self.count, self.files = count, {file.resolve(), *self.registry.files}
-        self._digest = lru_cache(maxsize=100_000)(sha256)
+        self.digest = lru_cache(maxsize=100_000)(code.digest)
+        """Of each file as it was when the sweep first met it."""
+        for plugin in self.registry.files:
+            self.digest(plugin)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values()))
 
-    def cell(self, values: dict[str, Any], environment: Mapping[str, Any]) -> Cell:
-        """`environment` holds whatever else a result depends on."""
+    def cell(self, values: dict[str, Any]) -> Cell:
         try:
             settings = {key: value for key, value in values.items() if key != JOINT}
             if not isinstance(joint := values.get(JOINT, {}), Mapping):
@@ -74,27 +72,18 @@ class Grid:
             spec = validated(Spec, document, self.registry)
         except InputError as error:
             return Cell(values, self._base, str(error), None)
-        code = [self._digest(file) for file in (*self.registry.files, *BUNDLED.values())]
-        text = json.dumps([self._content(spec), code, environment], sort_keys=True, default=str)
-        return Cell(values, document, None, hashlib.sha256(text.encode()).hexdigest())
+        identity = identity_of(spec, self.digest)
+        self.files.update(map(Path, identity.files))
+        return Cell(values, document, None, identity)
 
     def require_a_valid_cell(self) -> None:
         """A fault that all cells share, such as a misspelt key, is bad input and not a table of failures."""
         first = None
         for values in self:
-            if (refusal := self.cell(values, {}).refusal) is None:
+            if (refusal := self.cell(values).refusal) is None:
                 return
             first = first or refusal
         raise InputError(f"no cell of the sweep is valid. In the first:\n{first}")
-
-    def _content(self, value: Any) -> Any:
-        """With each file's name and hash in place of its path, so that a moved folder keeps its results."""
-        if isinstance(value, Path):
-            self.files.update(files := companions(value))
-            return [value.name, *map(self._digest, files)]
-        if isinstance(value, BaseModel | Mapping):
-            return {str(key): self._content(entry) for key, entry in dict(value).items()}
-        return [self._content(entry) for entry in value] if isinstance(value, list | tuple) else value
 
     def _every_component(self) -> dict[str, list[Any]]:
         """Those that need no options. Solvers keep the options of the spec that they all have."""

@@ -22,11 +22,13 @@ class Page:
     def __init__(self, axes: Mapping[str, Sequence[Any]]) -> None:
         self.axes = {name: list(dict.fromkeys(map(label, values))) for name, values in axes.items()}
         self.statuses, self.rows = Counter[str](), list[Row]()
+        self.warned = 0
         self.checks: dict[str, Counter[str]] = {}
         self._kept, self._sums, self._counts = Counter[bool](), Counter[Any](), Counter[Any]()
 
     def add(self, row: Row, result: Result) -> None:
         self.statuses[row["status"]] += 1
+        self.warned += bool(row["warnings"])
         checks = named_checks(result)
         for column, check in checks.items():
             self.checks.setdefault(column, Counter())[check["verdict"]] += 1

@@ -13,6 +13,7 @@ from .cell import Result
 Row = dict[str, Any]
 FIGURES = ("psnr", "ssim", "rmse", "iterations", "prior_calls")
 COLUMNS = ("status", "stop", *FIGURES, "residual", "seconds", "ok")
+LAST_COLUMNS = ("message", "hash", "misfit", "warnings", "inferred")
 _STOPS = ("converged", "completed", "max_iter", "diverged")
 
 
@@ -24,7 +25,7 @@ def label(value: Any) -> str | float:
 
 
 def row_of(number: int, values: Mapping[str, Any], key: str | None, result: Result) -> Row:
-    """Figures are means over the inputs, and `stop` and `residual` are the worst."""
+    """Figures are means over the inputs, and `stop`, `residual` and `misfit` are the worst."""
     items = result.get("items", [])
     row: Row = {"cell": number, **{name: label(value) for name, value in values.items()}}
     row |= {name: result.get(name) for name in ("status", "seconds", "ok", "message")} | {"hash": key}
@@ -33,6 +34,9 @@ def row_of(number: int, values: Mapping[str, Any], key: str | None, result: Resu
         row[name] = fmean(found) if found and None not in found else None
     residuals = [item["residual"] for item in items]
     row["residual"] = max(residuals) if residuals and None not in residuals else None
+    row["misfit"] = max((item["misfit"] for item in items if item.get("misfit") is not None), default=None)
+    for name in ("warnings", "inferred"):
+        row[name] = " ".join(dict.fromkeys(sentence for item in items for sentence in item.get(name, ())))
     row["stop"] = max((item["stop"] for item in items), key=_STOPS.index, default=None)
     return row | {column: check["verdict"] for column, check in named_checks(result).items()}
 
@@ -46,7 +50,7 @@ def named_checks(result: Result) -> dict[str, Result]:
 
 
 def csv_lines(axes: Iterable[str], checks: Sequence[str], rows: Iterable[Row]) -> Iterable[bytes]:
-    columns = ["cell", *axes, *COLUMNS, *checks, "message", "hash"]
+    columns = ["cell", *axes, *COLUMNS, *checks, *LAST_COLUMNS]
 
     def line(values: Iterable[Any]) -> bytes:
         csv.writer(buffer := io.StringIO()).writerow(map(_inert, values))

@@ -13,7 +13,7 @@ import pytest
 
 import pnpkit
 from pnpkit.registry import Registry
-from pnpkit.sweep import cluster
+from pnpkit.sweep import cell, cluster
 from tests.helpers import picture
 
 PLUGIN = """
@@ -150,11 +150,13 @@ def test_a_scheduler_is_joined_and_a_local_one_listens_on_loopback_only(sweep):
 
 
 def test_workers_share_out_the_gpus():
-    assert [cluster.gpu_of(name, 2) for name in (0, 1, 2, "gpu-3", "tcp://127.0.0.1:4001")] == [0, 1, 0, 1, 0]
+    assert [cell.gpu_of(name, 2) for name in (0, 1, 2, "gpu-3", "tcp://127.0.0.1:4001")] == [0, 1, 0, 1, 0]
 
 
 def test_the_memory_of_the_driver_does_not_grow_with_the_cells(sweep, monkeypatch):
     result = {"status": "ok", "message": "", "items": [], "checks": [], "seconds": 0.0, "spec": "x" * 5000}
+    monkeypatch.setattr("pnpkit.sweep.code.is_stale", lambda: False)
+    monkeypatch.setattr("pnpkit.sweep.evidence.Examiner.accepted", lambda self, result, identity: result)
     monkeypatch.setattr("pnpkit.sweep.running.run_job", lambda job: result | {"message": os.urandom(900).hex()})
     monkeypatch.setattr("pnpkit.sweep.page.MAX_ROWS", 10)
     monkeypatch.setattr("pnpkit.sweep.page.Page.html", lambda page: "")
