@@ -105,22 +105,7 @@ PriorStructure = Bounds | Linear | Projection | Sparse | Shrinkage | Averaged | 
 Structure = PriorStructure | Spectrum | SameSpectrum | Curvature | KnownCode
 
 
-def innermost(prior: Any) -> PriorStructure | None:
-    """The structure beneath all wrappers; None if any part of the prior is someone else's code."""
-    structure = structure_of(prior)
-    return innermost(structure.inner) if isinstance(structure, Wrapped) else structure
-
-
-def is_ours(component: object) -> bool:
-    """Whether pnpkit holds the code, and with it the proof. Anyone else's subclass may change the map."""
-    return type(component).__module__.startswith("pnpkit.")
-
-
 def spectrum_of(operator: Any) -> Spectrum | None:
     """What the operator's own class says, which is no proof. A subclass may change the map, so it inherits nothing."""
     structure = operator.structure() if "structure" in vars(type(operator)) else None
     return spectrum_of(structure.inner) if isinstance(structure, SameSpectrum) else structure
-
-
-def structure_of(prior: Any) -> PriorStructure | None:
-    return prior.structure() if is_ours(prior) else None

@@ -1,7 +1,7 @@
 """Reports get shared, and a path tells of its owner's machine, name and projects. Only file names stay."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -18,13 +18,11 @@ _BARE = re.compile(rf"(?:(?<=file:)//|(?<![\w.)\]|<~'*/\\])(?!//)){_ROOT}(?:{_WO
 
 def shareable(report: Report) -> Report:
     """The report with every absolute path in its text cut to the file's name."""
-    known = sorted({text for text in _strings(report.provenance) if re.match(_ROOT, text)}, key=len, reverse=True)
+    known = paths_in(report.provenance)
 
     def cut(value: Any) -> Any:
         if isinstance(value, str):
-            for path in known:
-                value = value.replace(path, _name(path)) if len(path) > 1 else value
-            return _BARE.sub(lambda found: _name(found[0]), _QUOTED.sub(lambda found: _name(found[0]), value))
+            return without_folders(value, known)
         if isinstance(value, Mapping):
             return dict(zip(unique_names(map(cut, value)), map(cut, value.values()), strict=True))
         if isinstance(value, list | tuple):
@@ -37,6 +35,18 @@ def shareable(report: Report) -> Report:
     bare = cut(replace(report, checks=[replace(check, details={}, witness=None) for check in report.checks]))
     pairs = zip(bare.checks, report.checks, strict=True)
     return replace(bare, checks=[replace(new, details=old.details, witness=old.witness) for new, old in pairs])
+
+
+def paths_in(document: Any) -> list[str]:
+    """The strings that are absolute paths, longest first."""
+    return sorted({text for text in _strings(document) if re.match(_ROOT, text)}, key=len, reverse=True)
+
+
+def without_folders(text: str, known: Iterable[str]) -> str:
+    """`known` paths are found whatever signs they hold, and any others by their look."""
+    for path in known:
+        text = text.replace(path, _name(path)) if len(path) > 1 else text
+    return _BARE.sub(lambda found: _name(found[0]), _QUOTED.sub(lambda found: _name(found[0]), text))
 
 
 def _name(path: str) -> str:

@@ -74,6 +74,8 @@ def _outcome(spec: Spec, device: str) -> Result:
                 first = next((check for check in unmet if check.verdict == "error"), unmet[0])
                 status = "error" if first.verdict == "error" else "failed"
                 result |= {"status": status, "message": f"{first.type}: {first.summary}"}
+            elif not diverged and (broken := [found for found in report.guarantees if found.error]):
+                result |= {"status": "error", "message": f"{broken[0].topic}: {broken[0].summary}"}
     except (Exception, SystemExit) as error:
         result |= {"status": "refused" if isinstance(error, InputError) else "error", "message": one_line(error)}
     return result | {"seconds": time.perf_counter() - began}

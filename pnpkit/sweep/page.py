@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ..report.figure import png_of
 from ..report.html import embedded, template
 from .cell import Result
-from .table import Row, label, named_checks
+from .table import Labels, Row, named_checks
 
 MAX_ROWS = 500
 """Of the cells that succeeded, and again of the others. results.csv has them all."""
@@ -19,8 +19,11 @@ MAX_TICKS = 40
 class Page:
     """Takes the rows one at a time, and keeps only sums and a bounded number of them."""
 
-    def __init__(self, axes: Mapping[str, Sequence[Any]]) -> None:
-        self.axes = {name: list(dict.fromkeys(map(label, values))) for name, values in axes.items()}
+    def __init__(self, axes: Mapping[str, Sequence[Any]], labels: Labels) -> None:
+        self.axes = {
+            name: list(dict.fromkeys(labels.of({name: value})[name] for value in values))
+            for name, values in axes.items()
+        }
         self.statuses, self.rows = Counter[str](), list[Row]()
         self.warned = 0
         self.checks: dict[str, Counter[str]] = {}

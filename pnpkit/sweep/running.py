@@ -20,7 +20,7 @@ from .grid import Grid
 from .identity import Identity
 from .page import Page
 from .store import Store
-from .table import Row, csv_lines, row_of
+from .table import Labels, Row, csv_lines, row_of, shareable
 
 TABLE, PAGE = "results.csv", "results.html"
 OUTPUTS = Outputs("sweep", TABLE, lambda name: name == PAGE)
@@ -94,14 +94,17 @@ def run_sweep(
             if progress:
                 progress(f"cell {seen - len(running)} of {grid.count}", (seen - len(running)) / grid.count)
 
+        labels = Labels(grid.axes)
+
         def rows() -> Iterator[tuple[Row, Result]]:
             keys.seek(0)
             for number, (values, line) in enumerate(zip(grid, keys, strict=True)):
                 result = store.read(key) if (key := line.strip()) else None
                 result = result or {"status": "refused", "message": grid.cell(values).refusal}
-                yield row_of(number, values, key, result), result
+                result = shareable(result, [*labels.paths, *map(str, grid.registry.files)])
+                yield row_of(number, labels.of(values), key, result), result
 
-        page = Page(grid.axes)
+        page = Page(grid.axes, labels)
         for row, result in rows():
             page.add(row, result)
         folder.write(PAGE, page.html())

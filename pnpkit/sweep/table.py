@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from ..report.paths import paths_in, without_folders
+from ..verify.wording import unique_names
 from .cell import Result
 
 Row = dict[str, Any]
@@ -17,17 +19,46 @@ LAST_COLUMNS = ("message", "hash", "misfit", "warnings", "inferred")
 _STOPS = ("converged", "completed", "max_iter", "diverged")
 
 
-def label(value: Any) -> str | float:
-    """A swept value as one cell of a table."""
+class Labels:
+    """The swept values as a table shows them. Files of one name in different folders are numbered."""
+
+    def __init__(self, axes: Mapping[str, Sequence[Any]]) -> None:
+        self.paths, self._shown = paths_in(axes), dict[str, dict[str, str]]()
+        for name, values in axes.items():
+            texts = [text for text in dict.fromkeys(map(_label, values)) if isinstance(text, str)]
+            shown = unique_names(without_folders(text, self.paths) for text in texts)
+            self._shown[name] = dict(zip(texts, shown, strict=True))
+
+    def of(self, values: Mapping[str, Any]) -> dict[str, str | float]:
+        labels = {name: _label(value) for name, value in values.items()}
+        return {name: self._shown[name][text] if isinstance(text, str) else text for name, text in labels.items()}
+
+
+def shareable(result: Result, known: Iterable[str]) -> Result:
+    """With no folders in the text that the table and the page show."""
+    paths = paths_in([list(known), result.get("inputs"), result.get("spec")])
+
+    def cut(entry: Result, key: str) -> Result:
+        text = entry.get(key) or ""
+        bare = without_folders(text, paths) if isinstance(text, str) else [without_folders(t, paths) for t in text]
+        return entry | {key: bare}
+
+    return cut(result, "message") | {
+        "items": [cut(cut(item, "warnings"), "inferred") for item in result.get("items", [])],
+        "checks": [cut(check, "summary") for check in result.get("checks", [])],
+    }
+
+
+def _label(value: Any) -> str | float:
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         return value
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def row_of(number: int, values: Mapping[str, Any], key: str | None, result: Result) -> Row:
+def row_of(number: int, labels: Mapping[str, str | float], key: str | None, result: Result) -> Row:
     """Figures are means over the inputs, and `stop`, `residual` and `misfit` are the worst."""
     items = result.get("items", [])
-    row: Row = {"cell": number, **{name: label(value) for name, value in values.items()}}
+    row: Row = {"cell": number, **labels}
     row |= {name: result.get(name) for name in ("status", "seconds", "ok", "message")} | {"hash": key}
     for name in FIGURES:
         found = [item[name] for item in items]

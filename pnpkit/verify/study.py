@@ -15,11 +15,11 @@ from ..core.setup import Setup
 from ..core.structure import Convolutional, Differentiable, Linear, Wrapped
 from ..core.tensors import Shape, norm
 from ..registry import ArraySource, Registry
-from .certificates.proofs import prior_structure, vouched
+from .certificates.prover import Proof, Prover, unwrapped
+from .errors import NotApplicable
 from .precision import DOUBLE, SINGLE, RoundedSetup, in_float64, in_own_precision
 from .search.draws import explore
 from .strategies import Probe, Scene
-from .verdicts import NotApplicable
 
 T = TypeVar("T")
 CROP = 64
@@ -84,6 +84,15 @@ class Study:
         return in_float64(self.working, self._build, self.registry)
 
     @cached_property
+    def prover(self) -> Prover:
+        return Prover(self.registry, self.shape)
+
+    @cached_property
+    def prior_proof(self) -> Proof | None:
+        proof = self.prover.proof(self.working.prior)
+        return proof if unwrapped(proof).structure else None
+
+    @cached_property
     def scene(self) -> Scene:
         """Renders probes at the operator's size."""
         return Scene(self._pictures, self._like)
@@ -129,12 +138,14 @@ class Study:
 
     @cached_property
     def operator_tolerance(self) -> float:
-        return self._tolerance(vouched(self, self.working.operator), self.precise.operator_rounding)
+        return self._tolerance(self.prover.vouches_for(self.working.operator), self.precise.operator_rounding)
 
     @cached_property
     def prior_tolerance(self) -> float:
-        has_weights = isinstance(prior_structure(self.of_prior), Convolutional | Differentiable | Linear | None)
-        has_weights = has_weights or not vouched(self, self.working.prior)
+        has_weights = isinstance(
+            unwrapped(self.of_prior.prior_proof).structure, Convolutional | Differentiable | Linear | None
+        )
+        has_weights = has_weights or not self.prover.vouches_for(self.working.prior)
         return self._tolerance(not has_weights, self.precise.prior_rounding)
 
     def _tolerance(self, exact: bool, rounding: float) -> float:
@@ -155,12 +166,16 @@ class Study:
     def step_is_the_schemes(self) -> bool:
         """Whether the solver is known to apply its scheme, and does not just declare it."""
         solver = self.working.solver
-        return solver.inherits("at") and (solver.inherits("step") or vouched(self, solver))
+        return solver.inherits("at") and (solver.inherits("step") or self.prover.vouches_for(solver))
 
     @cached_property
     def scheme_is_proved(self) -> bool:
         """Whether, beyond that, a rule vouches for what the scheme states and for the fidelity that it calls."""
-        return self.step_is_the_schemes and vouched(self, self.scheme) and vouched(self, self.working.problem.fidelity)
+        return (
+            self.step_is_the_schemes
+            and self.prover.vouches_for(self.scheme)
+            and self.prover.vouches_for(self.working.problem.fidelity)
+        )
 
     @cached_property
     def relaxed_by(self) -> float | None:
@@ -195,7 +210,7 @@ class Study:
 
 def _prior_is_a_function(study: Study) -> bool:
     setup = study.working
-    if prior_structure(study):
+    if study.prior_proof:
         return True
     x, other = (study.prior_scene.point(Probe(noise=noise, seed=noise)) for noise in (15, 50))
     first, again, _, last = (setup.D(image) for image in (x, x, other, x))

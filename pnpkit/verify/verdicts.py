@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.errors import InputError
 from ..registry.components import Verdict
+from .errors import NotApplicable as NotApplicable
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from .study import Study
-
-
-class NotApplicable(Exception):
-    """A premise of the check does not hold. The message says which."""
 
 
 @dataclass(frozen=True)

@@ -133,14 +133,15 @@ def test_a_scheduler_with_no_workers_is_named_and_not_awaited_for_ever(project):
 
 
 def test_the_table_and_the_page_name_no_folders(project, tmp_path):
-    shutil.copy("image.npy", "other image.npy")
-    files = [str(tmp_path / name) for name in ("image.npy", "other image.npy", "missing.npy")]
+    Path("my scans").mkdir()
+    shutil.copy("image.npy", "my scans")
+    files = [str(tmp_path / name) for name in ("image.npy", "my scans/image.npy", "missing.npy")]
     status, output = project(*COMMAND, "--set", f"sweep={json.dumps({'data': files})}")
     assert status == 1 and "2 of the cells have warnings" in output
     assert (row()["data"], row()["warnings"].count("read from outer.py")) == ("image.npy", 1)
     for name in ("results.csv", "results.html"):
         text = Path("out", name).read_text(encoding="utf-8")
-        assert "missing.npy" in text and tmp_path.name not in text
+        assert "missing.npy" in text and "image.npy-2" in text and tmp_path.name not in text and "scans" not in text
 
 
 def test_a_row_takes_the_worst_misfit_and_each_sentence_once():

@@ -16,7 +16,7 @@ from ...core.errors import InputError, one_line, suggest
 from ...core.tensors import cast
 from ...registry import ArraySource, BuildContext
 from ..operators import kernels
-from . import Call
+from .call import Call
 
 _BASES = {"physics": deepinv.physics.LinearPhysics, "models": deepinv.models.Denoiser}
 _CHANNELS = ("in_channels", "out_channels", "in_nc", "in_chans", "img_channels", "channels")

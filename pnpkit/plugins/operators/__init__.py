@@ -11,13 +11,13 @@ from ...core.errors import InputError
 from ...registry import ArrayRef, BuildContext, ComponentConfig, OperatorConfig, hookimpl
 from ..certificates import AdapterProofs, CompositionProofs, DenseMatrixProofs, OperatorProofs
 from .composed import ChainConfig, StackConfig
+from .options import DEFAULT_RATIO, CoilsConfig, KernelConfig, KSpaceConfig
 
 if TYPE_CHECKING:
     from ...core.fidelity import Blocks
     from ...core.operator import Operator
 
 Padding = Literal["reflect", "circular", "replicate", "constant", "valid"]
-DEFAULT_RATIO = 0.3
 
 
 class SameSizeConfig(OperatorConfig):
@@ -28,17 +28,6 @@ class SameSizeConfig(OperatorConfig):
 
     def picture_sampling(self) -> tuple[int, float]:
         return 1, 0.0
-
-
-class KernelConfig(OperatorConfig):
-    """An operator that reads a kernel."""
-
-    normalise: bool | None = Field(
-        None, description="Scale the kernel to sum to 1. Default: if it is a picture, or is in counts."
-    )
-    origin: Literal["centre", "corner"] | None = Field(
-        None, description="The kernel's entry for no shift. Default: the centre, unless it is laid out for an FFT."
-    )
 
 
 class MatrixConfig(OperatorConfig):
@@ -79,25 +68,6 @@ class BlockCsConfig(OperatorConfig):
         return BlockMatrix(orthonormal_rows(rows, columns, ctx.generator()), ctx.shape, self.block)
 
 
-class KSpaceConfig(OperatorConfig):
-    mask: ArrayRef | None = Field(None, description="Which points of k-space are measured: 0 or 1 for each.")
-    ratio: float | None = Field(
-        None, gt=0, le=1, description="In place of mask: the share measured. Default: the data's own samples, or 0.3."
-    )
-    pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
-    dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
-    trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
-    resamples = True
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        self.at_most_one_of("mask", "ratio")
-        return self
-
-    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...]:
-        return (1, *measured[-2:])
-
-
 class MriConfig(KSpaceConfig):
     """Single-coil MRI: a masked orthonormal Fourier transform. Images are real unless the data say otherwise."""
 
@@ -111,12 +81,6 @@ class MriConfig(KSpaceConfig):
         return MaskedFourier(kspace_mask(self, ctx), self.dc == "centre", ctx.complex_images)
 
 
-class CoilsConfig(KSpaceConfig):
-    maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
-    coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
-    slice_dims = 3
-
-
 class ParallelMriConfig(CoilsConfig):
     """Multi-coil MRI of complex images. k-space is ([slice,] coil, height, width)."""
 
@@ -126,7 +90,7 @@ class ParallelMriConfig(CoilsConfig):
     def build(self, ctx: BuildContext) -> Operator:
         from .parallel import parallel_mri
 
-        return parallel_mri(self, ctx)
+        return parallel_mri(self, self.noise, ctx)
 
 
 class BlindMriConfig(CoilsConfig):

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core import formats
 from ...core.errors import InputError, times
 from ...registry import ArraySource, BuildContext
-from . import KernelConfig
+from .options import KernelConfig
 
 LEAST_PEAK_COUNT = 50
 """An array with no negative lobe and a peak this high is a measurement, and no filter with a gain."""

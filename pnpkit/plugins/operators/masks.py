@@ -12,7 +12,7 @@ from ...core.errors import InputError, times
 from ...core.image import Image
 from ...core.tensors import Shape
 from ...registry import ArraySource, BuildContext
-from . import DEFAULT_RATIO, KSpaceConfig
+from .options import DEFAULT_RATIO, KSpaceConfig
 
 _OTHER = {"centre": "corner", "corner": "centre"}
 

@@ -11,24 +11,25 @@ from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 from ...registry import ArraySource, BuildContext
-from . import BlindMriConfig, CoilsConfig, ParallelMriConfig, coils
+from . import coils
 from .blind_mri import BlindFourier
 from .fourier import Sampling
 from .masks import kspace_mask
+from .options import CoilsConfig
 
 _ORDERS = {2: ["yx"], 3: ["cyx", "yxc"], 4: ["zcyx", "yxcz", "yxzc", "zyxc", "czyx"]}
 
 
-def parallel_mri(config: ParallelMriConfig, ctx: BuildContext) -> Operator:
+def parallel_mri(config: CoilsConfig, noise: ArraySource | None, ctx: BuildContext) -> Operator:
     mask, centred = _grey_mask(config, ctx), config.dc == "centre"
     if (maps := known_maps(config, ctx)) is None:
         assert ctx.measurements is not None
         maps = coils.calibrated(ctx.measurements, mask, centred)
-    whitening = None if config.noise is None else coils.whitening(ctx.array(config.noise), len(maps))
+    whitening = None if noise is None else coils.whitening(ctx.array(noise), len(maps))
     return ParallelFourier(maps, mask, centred, whitening)
 
 
-def blind_mri(config: BlindMriConfig, ctx: BuildContext) -> Operator:
+def blind_mri(config: CoilsConfig, ctx: BuildContext) -> Operator:
     mask, truth = _grey_mask(config, ctx), known_maps(config, ctx)
     if ctx.measurements is not None and truth is not None:
         raise InputError("maps are for simulation; with real k-space remove them, or use parallel_mri")

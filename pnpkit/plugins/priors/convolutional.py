@@ -7,7 +7,6 @@ from torch import Tensor
 from ...accel.chain import ConvChain
 from ...accel.graph import Graph, graph_of
 from ...core.prior import Prior
-from ...core.structure import Differentiable
 from ...core.tensors import Shape
 
 
@@ -23,9 +22,6 @@ class ConvPrior(Prior):
     def denoise(self, x: Tensor) -> Tensor:
         output = self.chain(x.reshape(-1, self.chain.channels, *x.shape[2:])).reshape(x.shape)
         return self.skip * x + self.gain * output
-
-    def structure(self) -> Differentiable:
-        return Differentiable()
 
     def graph(self, size: Shape) -> Graph:
         return graph_of(self.chain, self.skip, self.gain, size)

@@ -11,13 +11,13 @@ from ...core.structure import ROUNDING, Averaged, Convolutional, Linear, Project
 from ...registry import Registry
 from ..study import Study
 from .graph import GraphCertificate
-from .proofs import prior_proof, prior_structure, unwrapped
-from .prover import Prover
+from .proofs import prior_proof, prior_structure
+from .prover import Prover, unwrapped
 
 
-def model_set(prior: Prior, registry: Registry | None = None) -> Projection | Sparse | None:
+def model_set(prior: Prior, registry: Registry) -> Projection | Sparse | None:
     """The subspace, or the union of subspaces, that the prior projects onto."""
-    core = unwrapped(Prover(registry or Registry(), ()).proof(prior))
+    core = unwrapped(Prover(registry, ()).proof(prior))
     is_whole = core.weight == 1 and not core.planes
     return core.structure if isinstance(core.structure, Projection | Sparse) and is_whole else None
 

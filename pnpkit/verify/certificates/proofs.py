@@ -1,57 +1,19 @@
 """What the registered rules prove of a study's components."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import TYPE_CHECKING
-
 from ...core.krylov import lanczos
-from ...core.structure import Curvature, PriorStructure, Spectrum, Wrapped
+from ...core.structure import Curvature, PriorStructure, Spectrum
 from ...core.tensors import noise_like, norm
-from .prover import Proof, Prover
-
-if TYPE_CHECKING:
-    from ..study import Study
-
-
-def prover(study: Study) -> Prover:
-    """Ask through `study.shared`."""
-    return Prover(study.registry, study.shape)
+from ..study import Study
+from .prover import Proof, unwrapped
 
 
 def vouched(study: Study, component: object) -> bool:
     """Whether a rule vouches for the component's code. If not, what it declares is a claim to test."""
-    return study.shared(prover).vouches_for(component)
+    return study.prover.vouches_for(component)
 
 
 def prior_proof(study: Study) -> Proof | None:
-    return study.shared(_prior_proof)
-
-
-def _prior_proof(study: Study) -> Proof | None:
-    proof = study.shared(prover).proof(study.working.prior)
-    return proof if unwrapped(proof).structure else None
-
-
-@dataclass(frozen=True)
-class Core:
-    """A prior as (1 - weight) I + weight D, for a D of this structure."""
-
-    structure: PriorStructure | None
-    weight: Fraction
-    residual_factor: float
-    """On the bound of D's residual."""
-    planes: bool
-    """Whether D sees the image's planes one at a time."""
-
-
-def unwrapped(proof: Proof | None) -> Core:
-    structure, weight, factor, planes = proof.structure if proof else None, Fraction(1), 1.0, False
-    while isinstance(structure, Wrapped):
-        weight, factor = weight * Fraction(structure.weight), factor * structure.weight * structure.residual_factor
-        structure, planes = structure.inner, planes or structure.planes
-    return Core(structure if isinstance(structure, PriorStructure) else None, weight, factor, planes)
+    return study.prior_proof
 
 
 def prior_structure(study: Study) -> PriorStructure | None:
@@ -65,7 +27,7 @@ def operator_proof(study: Study) -> Proof | None:
 
 
 def _operator_proof(study: Study) -> Proof | None:
-    rules, operator = study.shared(prover), study.working.operator
+    rules, operator = study.prover, study.working.operator
     if study.is_blind:
         return None
     proof = rules.proof(operator) or rules.proof(
@@ -92,5 +54,5 @@ def _confirm(study: Study, spectrum: Spectrum, note: str) -> None:
 
 def proved_curvature(study: Study) -> float | None:
     """A c for which the fidelity's gradient is Lipschitz with c lambda."""
-    proof = study.shared(prover).proof(study.working.problem.fidelity)
+    proof = study.prover.proof(study.working.problem.fidelity)
     return proof.structure.factor if proof and isinstance(proof.structure, Curvature) else None

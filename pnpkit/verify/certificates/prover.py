@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from torch import Tensor
 
 from ...core.rules import Rule
-from ...core.structure import SameSpectrum, Structure, Wrapped
+from ...core.structure import PriorStructure, SameSpectrum, Structure, Wrapped
 from ...core.tensors import Shape
 from ...registry import Registry
 
@@ -22,6 +23,26 @@ class Proof:
     def note(self) -> str:
         assuming = f", assuming that {' and that '.join(self.assumed)}" if self.assumed else ""
         return f"proof by {', '.join(self.sources)}{assuming}"
+
+
+@dataclass(frozen=True)
+class Core:
+    """A prior as (1 - weight) I + weight D, for a D of this structure."""
+
+    structure: PriorStructure | None
+    weight: Fraction
+    residual_factor: float
+    """On the bound of D's residual."""
+    planes: bool
+    """Whether D sees the image's planes one at a time."""
+
+
+def unwrapped(proof: Proof | None) -> Core:
+    structure, weight, factor, planes = proof.structure if proof else None, Fraction(1), 1.0, False
+    while isinstance(structure, Wrapped):
+        weight, factor = weight * Fraction(structure.weight), factor * structure.weight * structure.residual_factor
+        structure, planes = structure.inner, planes or structure.planes
+    return Core(structure if isinstance(structure, PriorStructure) else None, weight, factor, planes)
 
 
 class Prover:

@@ -1,0 +1,45 @@
+"""Options that several operators share, which the code that builds them reads."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ...registry import ArrayRef, OperatorConfig
+
+DEFAULT_RATIO = 0.3
+
+
+class KernelConfig(OperatorConfig):
+    """An operator that reads a kernel."""
+
+    normalise: bool | None = Field(
+        None, description="Scale the kernel to sum to 1. Default: if it is a picture, or is in counts."
+    )
+    origin: Literal["centre", "corner"] | None = Field(
+        None, description="The kernel's entry for no shift. Default: the centre, unless it is laid out for an FFT."
+    )
+
+
+class KSpaceConfig(OperatorConfig):
+    mask: ArrayRef | None = Field(None, description="Which points of k-space are measured: 0 or 1 for each.")
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="In place of mask: the share measured. Default: the data's own samples, or 0.3."
+    )
+    pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
+    dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
+    trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
+    resamples = True
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.at_most_one_of("mask", "ratio")
+        return self
+
+    def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...]:
+        return (1, *measured[-2:])
+
+
+class CoilsConfig(KSpaceConfig):
+    maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
+    coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
+    slice_dims = 3
