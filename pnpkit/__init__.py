@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .core.rules import AsDescribed, Rule
     from .core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent, Scheme
     from .core.solver import Solver
+    from .core.structure import Spectrum
     from .registry import hookimpl
     from .spec.loading import load
 
@@ -40,6 +41,7 @@ __all__ = [
     "Rule",
     "Scheme",
     "Solver",
+    "Spectrum",
     "build",
     "check",
     "denoiser",
@@ -64,6 +66,7 @@ _HOMES = {
     "core.rules": ("AsDescribed", "Rule"),
     "core.schemes": ("DouglasRachford", "HalfQuadratic", "ProximalGradient", "RedDescent", "Scheme"),
     "core.solver": ("Solver",),
+    "core.structure": ("Spectrum",),
     "registry": ("hookimpl",),
     "spec.loading": ("load",),
 }

@@ -6,11 +6,13 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import pnpkit
 from pnpkit.accel import tiles, winograd
+from pnpkit.accel.modules import speed_up
 from pnpkit.plugins.priors.convolutional import ConvPrior
-from tests.helpers import Residual, chain, distance, picture, prior_of
+from tests.helpers import Residual, chain, check_one, distance, picture, prior_of
 
 ACTIVATIONS = [nn.ReLU, lambda: nn.ReLU(inplace=True), lambda: nn.LeakyReLU(0.2), nn.ELU, nn.Tanh, nn.Sigmoid]
 
@@ -152,3 +154,36 @@ def test_the_users_module_never_changes(make):
     assert all(p.requires_grad and p.grad is None and p.dtype == torch.float32 for p in module.parameters())
     assert all(torch.equal(before[0][key], value) for key, value in module.state_dict().items())
     assert before[1] == [set(vars(part)) for part in module.modules()]
+
+
+@pytest.mark.parametrize("prior", [Residual(chain(1, 32, 32, 1), 0.1), {"type": "learned", "sigma": 0.05}])
+def test_with_accel_switched_off_the_picture_is_the_same(monkeypatch, prior):
+    parts = {"data": picture(64), "operator": "mri", "prior": prior, "solver": {"max_iter": 3}}
+    fast = pnpkit.solve(**parts)[0].image
+    monkeypatch.setenv("PNPKIT_ACCEL", "0")
+    for name in ("winograd.convolve", "tiles._tiles", "chain._run", "convolution.Convolution._narrowing"):
+        monkeypatch.setattr(f"pnpkit.accel.{name}", None)
+    assert distance(pnpkit.solve(**parts)[0].image, fast) < 1e-5
+
+
+def test_with_accel_switched_off_the_certificate_is_the_same(monkeypatch):
+    module, bounds = Residual(chain(1, 4, 1)), []
+    for switch in "10":
+        monkeypatch.setenv("PNPKIT_ACCEL", switch)
+        bounds.append(check_one("residual_lipschitz", picture(8), prior=module, budget=0.1).constants["alpha"].upper)
+    assert bounds[0] == pytest.approx(bounds[1], rel=1e-12)
+
+
+def test_a_weight_that_a_hook_edits_is_not_run_from_its_fast_copy():
+    def doubles(layer, _):
+        layer.weight.mul_(2)
+
+    module, x = chain(1, 48, 48, 1, activation=nn.GELU).requires_grad_(False), torch.rand(1, 1, 40, 40)
+    module[2].register_forward_pre_hook(doubles)
+    fast = speed_up(copy.deepcopy(module))
+    assert all(distance(fast(x), module(x)) < 1e-5 for _ in range(2))
+
+
+def test_the_private_names_of_torch_that_the_tracer_uses_still_work():
+    """pyproject.toml bounds torch's version for these. What they are for is tested by TorchScript above."""
+    assert hasattr(TorchDispatchMode, "_should_skip_dynamo")
