@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from .study import Part, Study
+from .study import SEARCHES, Part, Study
 from .verdicts import SEVERITY, Aspect, Interval, Outcome
 
 Source = tuple[Sequence[Part], Callable[[int, float], Study]]
 """Images that share an operator, and how to build the study that starts at one of them, with a share of the budget."""
 LEAST_SHARE = 0.2
+_LEFT_OUT = f"some inputs were not examined; a budget of N covers {SEARCHES} N of them"
 
 
 class Coverage:
@@ -61,14 +62,17 @@ class Coverage:
 def joined(found: Sequence[tuple[Outcome, Study]], is_complete: bool) -> tuple[Outcome, Study]:
     """The worst outcome, with constants that hold for all. What was left out weakens the verdict itself."""
     outcome, study = max(found, key=lambda entry: (SEVERITY.index(entry[0].verdict), _badness(entry[0])))
+    if study.named and outcome.verdict not in ("failed", "error"):  # what the spec asks for must apply to every input
+        outcome, study = next((entry for entry in found if entry[0].verdict == "not_applicable"), (outcome, study))
     verdict, summary, outcomes = outcome.verdict, outcome.summary, [outcome for outcome, _ in found]
     judged = [other for other in outcomes if other.verdict != "not_applicable"]
     informative = outcome.informative and all(other.informative for other in judged)
     is_refuted = verdict in ("failed", "error")
     if len(found) > 1:
-        summary += f" (for {study.label}{'' if is_refuted else f'; the worst of {len(found)} cases'})"
+        covers = f", one of {len(found)} cases checked" if verdict in ("certified", "passed", "measured") else ""
+        summary += f". This is for {study.label}{covers}"
     if verdict in ("certified", "passed", "measured") and not (is_complete and len(judged) == len(found)):
-        why = "it does not apply to some inputs" if is_complete else "some inputs were not examined; raise the budget"
+        why = "it does not apply to some inputs" if is_complete else _LEFT_OUT
         verdict, informative, summary = "measured", False, f"no verdict, as {why}. For the others: {summary}"
     constants = {
         name: _enclosing(interval, [other.constants.get(name) for other in outcomes], is_complete)

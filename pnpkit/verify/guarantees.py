@@ -127,7 +127,7 @@ def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
         sentences.append(f"Grounds: {worst.grounds}")
     if searched := [name for name, standing in _standing(findings).items() if standing == "sampled"]:
         sentences.append(f"Searched, and not proved: {'; '.join(searched)}")
-    proofs = [proof for premise in premises if premise.certified for proof in premise.proofs if proof]
+    proofs = [proof for premise in premises for proof in premise.proofs if proof]
     if assumed := tuple(dict.fromkeys(assumption for proof in proofs for assumption in proof.assumed)):
         sentences.append(f"Assumed: {'; '.join(assumed)}")
     return replace(

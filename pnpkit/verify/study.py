@@ -109,7 +109,7 @@ class Study:
     @property
     def label(self) -> str:
         more = f" and {len(self.parts) - 1} more" if len(self.parts) > 1 else ""
-        return f"{self.parts[0].label}{more}, of {times(self.shape)}"
+        return f"{self.parts[0].label}{more} ({times(self.shape)})"
 
     @property
     def prior_domain(self) -> str:

@@ -35,6 +35,11 @@ def test_momentum_that_has_not_yet_blown_up():
     assert check_one("converges", **parts, solver=solver | {"acceleration": "none"}).verdict != "failed"
 
 
+def test_a_fixed_schedule_that_is_running_away():
+    spec = pnpkit.load(data=picture(), operator="mri", solver=zoo.Pgm(-0.08), checks=["converges"], budget=0.1)
+    assert pnpkit.solve(spec)[0].stop == "completed" and pnpkit.check(spec).checks[0].verdict == "failed"
+
+
 def test_every_input_is_run():
     def prior(x):
         return smooth(x) * (1.5 if x.max() > 0.8 else 1)

@@ -59,6 +59,7 @@ def test_a_step_that_is_too_long_for_one_slice(tmp_path):
         "step_size", tmp_path, data=data, operator=GainOfSlice(), prior="wavelet", solver={"step": 1}
     )
     assert "slice 4" in report.checks[0].summary and report.guarantees[0].largest_step == pytest.approx(0.5)
+    assert check_one("guarantee", data, GainOfSlice(), "wavelet", solver={"step": 1}).verdict == "not_applicable"
 
 
 def test_a_prior_that_is_expansive_for_one_image(tmp_path):

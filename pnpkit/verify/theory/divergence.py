@@ -45,11 +45,18 @@ def fate_of(study: Study, image: int, solution: Solution) -> Fate:
     # The residual is relative, so a point that has run far enough away can meet any tolerance.
     blocks = {name: solution.state[name] for name in setup.start}
     is_huge = _size(blocks) > BLOW_UP * max(_size(setup.start), _size(setup.problem.fidelity.start()))
-    if solution.stop == "completed" or (solution.stop == "converged" and not is_huge):
+    if solution.stop != "max_iter" and not (is_huge or _has_left_the_data(setup, blocks)):
         return Fate(solution, None)
     if isinstance(setup.solver, Minimiser):  # its objective is coercive, and its state may not be extrapolated
         return Fate(solution, None)
     return Fate(solution, _slow_divergence(study, image, solution))
+
+
+def _has_left_the_data(setup: RoundedSetup, blocks: State) -> bool:
+    """Whether the end fits the data worse than both the start and a black image do."""
+    value = setup.problem.fidelity.value
+    black = {**setup.start, "x": 0 * setup.start["x"]}
+    return bool(value(blocks) > max(value(setup.start), value(black)))
 
 
 def _size(state: State) -> float:
