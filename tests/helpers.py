@@ -61,6 +61,19 @@ def smooth(x):
     return x / 2 + sum(x.roll(shift, axis) for shift in (1, -1) for axis in (2, 3)) / 8
 
 
+def differences(x):
+    return torch.cat([x.diff(dim=2).flatten(1), x.diff(dim=3).flatten(1)], dim=1)
+
+
+def quadratic(x):
+    return 0.05 * differences(x).square().sum(1)
+
+
+def edge_keeping(x, sigma=0.05):
+    """A smooth energy that is not convex."""
+    return 0.05 * sigma**2 * torch.log1p((differences(x) / sigma).square()).sum(1)
+
+
 def check_one(check, data=None, operator="inpainting", prior="tv", **parts):
     data = picture() if data is None else data
     return Verification(pnpkit.load(data=data, operator=operator, prior=prior, checks=[check], **parts)).run_one(0)

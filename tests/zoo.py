@@ -7,7 +7,8 @@ from pnpkit import Bounds
 from pnpkit.core.tensors import norm
 from pnpkit.plugins.fidelities.least_squares import LeastSquares
 from pnpkit.registry import FidelityConfig
-from tests.helpers import Residual, chain, smooth
+from pnpkit.solvers.descent import Descent
+from tests.helpers import Residual, chain, differences, edge_keeping, quadratic, smooth
 
 SIDE = 24
 PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (torch.arange(SIDE) % 3 > 0)
@@ -143,6 +144,28 @@ class Hqs(pnpkit.Solver):
         return {"x": self.written(problem, state["x"], self.step_size(problem))}
 
 
+class Quadratic(pnpkit.Energy):
+    def value(self, x):
+        return quadratic(x)
+
+
+class Declaring(pnpkit.Prior):
+    """It declares an energy, and steps on a multiple of it."""
+
+    energy = Quadratic()
+
+    def __init__(self, factor=1.0):
+        self.factor = factor
+
+    def denoise(self, x):
+        return x - self.factor * self.energy.value_and_gradient(x)[1]
+
+
+class Careless(Descent):
+    def accepts(self, fall, distance):
+        return distance > 0
+
+
 class HalfValue(FidelityConfig):
     type: str = "half_value"
 
@@ -234,7 +257,20 @@ def faults():
         "a gain just above 1": {"prior": lambda x: 1.002 * x, "solver": {"max_iter": 20, "init": START}},
         "a drift with no fixed point": {"prior": lambda x: x + 1e-3, "solver": {"max_iter": 20}},
     }
+    energies = {
+        "an energy that is not D's": {"prior": Declaring(1.02)},
+        "half of an energy detached": {"prior": pnpkit.energy(lambda x: quadratic(x) + quadratic(x).detach())},
+        "a line search that accepts a rise": {
+            "prior": pnpkit.energy(lambda x: 50 * quadratic(x)),
+            "solver": Careless(),
+        },
+        "an energy unbounded below": {"prior": pnpkit.energy(lambda x: quadratic(x) - 1e-3 * x.square().sum())},
+        "an energy that falls with brightness": {"prior": pnpkit.energy(lambda x: quadratic(x) - 1e-3 * x.sum())},
+        "a kink": {"prior": pnpkit.energy(lambda x: 0.02 * differences(x).abs().sum()), "solver": {"max_iter": 100}},
+    }
     return {
+        **{name: ("descent", parts) for name, parts in energies.items()},
+        "a result outside Zer(G)": ("fixed_points", {"prior": Declaring(1.5)}),
         **{name: (check, {"operator": operator}) for name, (check, operator) in operators.items()},
         **{name: (check, {"prior": prior}) for name, (check, prior) in priors.items()},
         **{f"{c}: {name}": (c, {"solver": s}) for name, s in solvers.items() for c in ("fixed_points", "error_bound")},
@@ -268,6 +304,9 @@ def sound():
         {"prior": Residual(chain(1, 4, 1, activation=torch.nn.GELU), 0.3), "solver": "sd_red"},
         {"solver": {"step": 1.99}},
         {"solver": "pnp_hqs"},
+        {"prior": pnpkit.energy(edge_keeping), "operator": "parallel_mri"},
+        {"prior": Declaring(), "operator": Shear(1e6)},
+        {"prior": pnpkit.energy(in_single(edge_keeping)), "operator": "blur", "fidelity": "poisson"},
         {"solver": Admm(), "operator": "blur"},
         {"solver": Hqs(), "operator": Shear(1e6)},
         {"solver": {"type": "pnp_admm", "step": 30}, "operator": "mri", "prior": "subspace"},

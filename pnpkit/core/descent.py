@@ -9,6 +9,7 @@ from torch import Tensor
 from .energy import Energy, energy_of
 from .errors import InputError
 from .problem import Problem
+from .schemes import Minimisation
 from .solver import Solver, State
 from .tensors import each, flat, norm, unflat
 
@@ -54,11 +55,7 @@ class Reading:
 class Minimiser(Solver):
     """A solver whose every step lowers F. Its state holds the gradient, so it is never extrapolated."""
 
-    def auto_step(self, problem: Problem) -> float:
-        return 1 / problem.fidelity.curvature("x")
-
-    def tau(self, problem: Problem) -> float:
-        return 1 / self.step_size(problem)
+    scheme = Minimisation()
 
     def objective(self, problem: Problem, wall: Tensor) -> Objective:
         return Objective(problem, self.energy(problem), self.step_size(problem), wall)

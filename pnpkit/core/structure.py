@@ -101,8 +101,23 @@ class Wrapped:
     planes: bool = False
 
 
+@dataclass(frozen=True)
+class StepOnEnergy:
+    """A prior that computes I - grad E from the energy that it declares."""
+
+
+@dataclass(frozen=True)
+class TracedEnergy:
+    """An energy with a locally Lipschitz gradient that is definable on bounded sets, unless there is an `obstacle`."""
+
+    obstacle: str | None = None
+    """Why that is not shown, in words that can follow "as"."""
+    has_kink: bool = False
+    is_bounded_below: bool = False
+
+
 PriorStructure = Bounds | Linear | Projection | Sparse | Shrinkage | Averaged | Differentiable | Convolutional | Wrapped
-Structure = PriorStructure | Spectrum | SameSpectrum | Curvature | KnownCode
+Structure = PriorStructure | Spectrum | SameSpectrum | Curvature | KnownCode | StepOnEnergy | TracedEnergy
 
 
 def spectrum_of(operator: Any) -> Spectrum | None:

@@ -126,6 +126,17 @@ class NetworkProofs(CertificateConfig):
         return TracedNetworks()
 
 
+class EnergyProofs(CertificateConfig):
+    """That an energy is smooth and bounded below, from a trace of its operations."""
+
+    type: Literal["energies"] = "energies"
+
+    def build(self) -> Rule:
+        from .smoothness.rules import TracedEnergies
+
+        return TracedEnergies()
+
+
 class FidelityProofs(CertificateConfig):
     """The gradients of the built-in fidelities, and their curvature."""
 

@@ -46,7 +46,7 @@ class Descent(Minimiser):
         return Reading(value, norm(state["gradient"]), state["wall"], state["stuck"] != 0)
 
     def step(self, problem: Problem, state: State) -> State:
-        x, gamma, search = state["x"], self.step_size(problem), _Search(self, problem, state)
+        x, search = state["x"], _Search(self, problem, state)
         direction, length = self.direction(problem, state), torch.ones_like(search.value)
         slope = dot(state["gradient"], direction)
         for _ in range(PROPOSALS * self.proposes):
@@ -56,8 +56,9 @@ class Descent(Minimiser):
         for t in (0.25**k for k in range(BACKTRACKS)):
             if not search.pending.any():
                 break
-            of_energy = state["gradient"] - gamma * problem.grad(x)
-            search.attempt(problem.prox(x - t * of_energy, t * gamma), is_proposal=False)
+            # For least squares this is prox(x - t grad E) at the step t gamma. Solved roughly, it is still downhill.
+            downhill = unflat(_preconditioned(problem, state, flat(state["gradient"]), t), x)
+            search.attempt(x - t * downhill, is_proposal=False)
         found = {"x": search.x, "gradient": search.gradient, "objective": _split(search.value, state["wall"])}
         stuck = state["stuck"] + search.pending
         return {**state, **found, "stuck": stuck, **_remembered(state, search.x, search.gradient)}
@@ -90,9 +91,9 @@ class Descent(Minimiser):
         return self.step_size(problem) / lam * torch.tensor(curvatures, dtype=torch.float64)
 
 
-def _preconditioned(problem: Problem, state: State, rows: Tensor) -> Tensor:
+def _preconditioned(problem: Problem, state: State, rows: Tensor, length: float = 1.0) -> Tensor:
     v = unflat(rows, state["x"])
-    weight = each(state["stiffness"], v)
+    weight = length * each(state["stiffness"], v)
     return flat(conjugate_gradients(lambda u: u + weight * problem.operator.gram(u), v, steps=20, tol=0.03))
 
 

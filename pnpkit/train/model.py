@@ -59,6 +59,7 @@ class TrainingProblem(Config):
     noise: tuple[NonNegativeFloat, NonNegativeFloat] = Field(
         (0, 0), description="The range of the noise that is added to the measurements."
     )
+    share: float | None = Field(None, ge=0, le=1, description="The teacher's, where it serves this problem less well.")
 
 
 class StationaryTask(Config):

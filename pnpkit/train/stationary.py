@@ -36,6 +36,7 @@ Search = dict[str, Tensor]
 STEP, MOMENTUM = 0.8, 0.93
 REACH = 5.0
 """The length of the differentiated update. It stands in for the inverse curvature of E along its flat directions."""
+CONTRASTS = (0.7, 2.0)
 HURRY = 3
 """How many times shorter the warm-up is than that of a real run."""
 TEACHER_CALLS, VALIDATION_UPDATES = 32, 30
@@ -59,8 +60,12 @@ class Stationary:
         fidelity, self.count = self.fidelities[slot % len(self.fidelities)], self.count + 1
         with torch.no_grad():
             if visit == 0 or (visit + slot) % config.visits == 0:  # staggered, so that the pool holds every age
-                noise = random.uniform(*config.problems[slot % len(self.fidelities)].noise)
-                self.searches[slot] = _begun(denoise, fidelity, clean, noise, int(random.integers(2**62)), self.guide)
+                problem, guide = config.problems[slot % len(self.fidelities)], self.guide
+                guide = guide if guide is None or problem.share is None else replace(guide, share=problem.share)
+                noise, contrast = random.uniform(*problem.noise), math.exp(random.uniform(*np.log(CONTRASTS)))
+                self.searches[slot] = _begun(
+                    denoise, fidelity, clean, noise, int(random.integers(2**62)), guide, contrast
+                )
             search = _continued(denoise, fidelity, self.searches[slot], config.updates - 1)
         point = search["point"]
         denoised = denoise(point, search["level"].expand(len(point)))
@@ -95,15 +100,23 @@ class Stationary:
 
 
 def _begun(
-    denoise: Denoiser, fidelity: LeastSquares, clean: Tensor, noise: float, seed: int, guide: Guide | None = None
+    denoise: Denoiser,
+    fidelity: LeastSquares,
+    clean: Tensor,
+    noise: float,
+    seed: int,
+    guide: Guide | None = None,
+    contrast: float = 1.0,
 ) -> Search:
-    """The crops count as parts of one picture, so they share the level and the step that it would be given."""
+    """The crops count as parts of one picture, so they share the level and the step that it would be given.
+
+    `contrast` is that of the picture, over that of the crops.
+    """
     y = fidelity.operator.A(clean)
     fidelity = fidelity.with_data(y + noise * fidelity.operator.measured(noise_like(y, seed)))
     conditions = measure(fidelity.with_data(fidelity.y[:1]), noise, None)
     conditions = replace(conditions, contrast=max(float(clean.std()), 1e-3))
     schedule = plan_descent(conditions)
-    assert schedule.level and schedule.data_weight and schedule.opening
 
     def run(denoiser: Denoiser, start: Tensor, levels: Sequence[float], averaged_share: float) -> Tensor:
         assert schedule.opening and schedule.opening.data_weight
@@ -121,7 +134,9 @@ def _begun(
         taught = run(guide.denoise, x, [levels[-1]] * TEACHER_CALLS, 0.75) if len(levels) > 1 else None
         taught = guide.denoise(fidelity.start()["x"], x.new_full((len(x),), levels[-1])) if taught is None else taught
         x, target = x.lerp(taught, np.random.default_rng(seed).random()), clean.lerp(taught, guide.share)
-    level, step = x.new_tensor([schedule.level]), x.new_tensor([schedule.data_weight / conditions.largest_eigenvalue])
+    final = plan_descent(replace(conditions, contrast=contrast * conditions.contrast))
+    assert final.level and final.data_weight
+    level, step = x.new_tensor([final.level]), x.new_tensor([final.data_weight / conditions.largest_eigenvalue])
     return {"clean": clean, "target": target, "y": fidelity.y, "point": x, "last": x, "level": level, "step": step}
 
 

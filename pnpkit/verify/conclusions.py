@@ -70,13 +70,13 @@ def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult 
     if run and run.verdict == "failed":
         return f"The run diverged on {run.details['image']}."
     bases = {answer.basis for answer in answers if answer.converges}
-    if "certified" in bases:
-        return "The run is proved to converge, if it has a fixed point."
+    if "certified" in bases and coverage.first.scheme:
+        return f"The run is proved to converge{coverage.first.scheme.limit}."
     if bases:
         return "That the run converges rests on searches, and is not proved."
     schedule = coverage.first.working.schedule
     if schedule.is_fixed:
-        return "Convergence is not shown: the run is a fixed schedule, which seeks no fixed point."
+        return "Convergence is not shown: the run is a fixed schedule, and prior: energy gives a proof."
     if schedule.acceleration == "nesterov":
         return "Convergence is not shown. Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
     return "Convergence is not shown."

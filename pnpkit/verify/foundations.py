@@ -27,7 +27,7 @@ def concerns(theorem: Theorem, study: Study) -> bool:
 def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     """From the cheapest to the dearest. Each is judged only if those before it hold."""
     study.require_a_known_operator()
-    scheme = study.require_a_scheme()
+    scheme = study.scheme or study.require_a_scheme()
     if not concerns(theorem, study):
         raise NotApplicable(f"it does not cover the solver's scheme, {scheme.name}")
     if theorem.about_the_run:
@@ -37,7 +37,8 @@ def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     yield _has_its_gradient(study)
     if scheme.uses_prox:
         yield prox_is_exact(study)
-    yield study.shared(applies_its_scheme)
+    if scheme.is_a_map:
+        yield study.shared(applies_its_scheme)
 
 
 def _seeks_a_fixed_point(study: Study) -> Premise:
@@ -45,7 +46,7 @@ def _seeks_a_fixed_point(study: Study) -> Premise:
     name, schedule = "the run seeks a fixed point, with safe acceleration", study.working.schedule
     if schedule.is_fixed:
         failing = "the run is a fixed schedule, which seeks no fixed point"
-        return Premise(name, failing, remedy="for a run that is proved to converge, use prior: certified")
+        return Premise(name, failing, remedy="for a run that is proved to converge, use prior: energy")
     if schedule.acceleration == "nesterov":
         return Premise(name, "Nesterov's momentum has no safeguard", remedy="use acceleration: auto")
     return Premise(name, certified=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import torch
 from torch import Tensor
 
+from ..core.energy import viewed
 from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
 from ..core.problem import apply_prior
@@ -141,7 +142,7 @@ class _SinglePrior(Prior):
     def __init__(self, prior: Prior) -> None:
         for name in Prior.__annotations__:
             setattr(self, name, getattr(prior, name))
-        self.prior = prior
+        self.prior, self.energy = prior, viewed(prior, [lambda x: cast(x, torch.float32)])
 
     def denoise(self, x: Tensor) -> Tensor:
         return _in_single(self.prior, x)

@@ -180,7 +180,7 @@ class Report:
             return "to keep this proof in CI, add the check {type: guarantee, expect: certified}"
         if proofs:
             return "for a proof, replace the component behind each premise that was only searched"
-        return remedy or "for a proof of convergence, use least squares, prior: certified, and a solver with a scheme"
+        return remedy or "for a proof of convergence, use prior: energy with its own solver, descent"
 
     def __getitem__(self, name: str) -> CheckResult:
         """The first check of this type."""

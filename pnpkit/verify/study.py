@@ -196,6 +196,8 @@ class Study:
     def require_a_scheme(self) -> Scheme:
         if self.scheme is None:
             raise NotApplicable("the solver declares no scheme, so nothing says which map it iterates")
+        if not self.scheme.is_a_map:
+            raise NotApplicable(f"the solver iterates no one map, but makes a {self.scheme.name}")
         return self.scheme
 
     def require_least_squares(self) -> None:

@@ -12,20 +12,7 @@ from pnpkit.core.schedule import Schedule
 from pnpkit.core.tensors import flat, norm
 from pnpkit.solvers.descent import Descent
 from pnpkit.solvers.driver import iterate
-from tests.helpers import dense, distance, picture
-
-
-def differences(x):
-    return torch.cat([x.diff(dim=2).flatten(1), x.diff(dim=3).flatten(1)], dim=1)
-
-
-def quadratic(x):
-    return 0.05 * differences(x).square().sum(1)
-
-
-def edge_keeping(x, sigma=0.05):
-    """Not convex."""
-    return 0.05 * sigma**2 * torch.log1p((differences(x) / sigma).square()).sum(1)
+from tests.helpers import dense, differences, distance, edge_keeping, picture, quadratic
 
 
 def never_rises(values):
@@ -39,7 +26,7 @@ def test_a_quadratic_energy_gives_the_solution_of_the_normal_equations(operator,
     parts = {"data": picture(8, dtype=torch.float64), "operator": operator, "prior": pnpkit.energy(quadratic)}
     (item,), problem = pnpkit.solve(**parts, solver=solver), pnpkit.build(**parts).problem
     right = 3 * problem.operator.A_adjoint(problem.y)
-    rough = dense(lambda x: differences(x), right)
+    rough = dense(differences, right)
     matrix = 3 * dense(problem.operator.gram, right) + 0.1 * rough.T @ rough
     assert item.stop == "converged" and never_rises(item.objective)
     assert distance(flat(item.image[None])[0], torch.linalg.solve(matrix, flat(right)[0])) < 1e-6

@@ -2,6 +2,7 @@
 
 from .douglas_rachford import DouglasRachford
 from .forward_backward import HalfQuadratic, ProximalGradient
+from .minimisation import Minimisation
 from .red import RedDescent
 from .scheme import Anchor, RatedScheme, Scheme, State
 
@@ -9,6 +10,7 @@ __all__ = [
     "Anchor",
     "DouglasRachford",
     "HalfQuadratic",
+    "Minimisation",
     "ProximalGradient",
     "RatedScheme",
     "RedDescent",

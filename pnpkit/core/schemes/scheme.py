@@ -25,6 +25,10 @@ class Scheme(ABC):
     uses_prox: bool = False
     momentum: bool = False
     """Whether Nesterov's momentum suits the map."""
+    is_a_map: bool = True
+    """False where the solver chooses among updates, so that distances between its iterates mean nothing."""
+    limit: str = ", if it has a fixed point"
+    """What follows "The run is proved to converge" in a report."""
 
     @abstractmethod
     def step(self, problem: Problem, state: State, gamma: float) -> State: ...

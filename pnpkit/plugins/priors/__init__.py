@@ -1,7 +1,7 @@
 """The built-in priors."""
 
 from ...registry import ComponentConfig, hookimpl
-from ..certificates import ChainProofs, NetworkProofs, PriorProofs
+from ..certificates import ChainProofs, EnergyProofs, NetworkProofs, PriorProofs
 from .configs.classical import (
     GmmConfig,
     HardThresholdConfig,
@@ -44,4 +44,5 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         PriorProofs,
         ChainProofs,
         NetworkProofs,
+        EnergyProofs,
     ]

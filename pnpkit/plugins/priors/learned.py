@@ -15,7 +15,7 @@ from ...core.errors import InputError
 from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
 from ...registry import BuildContext
-from ..networks import AveragedConfig, DncnnNetworkConfig, EnergyNetworkConfig
+from ..networks import AveragedConfig, DncnnNetworkConfig
 from ..networks.blur_gauge import BlurGauge
 from ..networks.card import require_card
 from ..networks.energy import EnergyNetwork
@@ -65,13 +65,17 @@ def frozen(ctx: BuildContext, file: Path) -> Frozen:
     return ctx.once(("frozen", file), lambda: Frozen(network))
 
 
-def load_energy(ctx: BuildContext, file: Path, sigma: float | None, views: int = 1) -> Prior:
+def load_energy(ctx: BuildContext, file: Path, sigma: float | None, views: int, teacher: Path | None) -> Prior:
+    """`teacher` runs the warm-up of a descent, which it does better than the energy and in half the time."""
     network = shared_network(ctx, file)
     if not isinstance(network, EnergyNetwork):
         raise InputError(f"{file} holds no energy; train one with network: energy, or use the prior learned")
     level = sigma or ctx.once(("card", file), lambda: require_card(file)).sigma or ctx.schedule().level
     assert level is not None
-    return NetworkGradientStep(ctx.once(("density", file), lambda: FrozenDensity(network)), level, views)
+    prior = NetworkGradientStep(ctx.once(("density", file), lambda: FrozenDensity(network)), level, views)
+    if teacher and not sigma and ctx.conditions().is_minimised:
+        prior.denoiser = frozen(ctx, teacher)
+    return prior
 
 
 def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
@@ -82,8 +86,6 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
             raise InputError(f"{file.name} is a DnCNN, which takes no sigma; remove it, or wrap the prior in scaled")
         chain = ctx.once(("chain", file), lambda: StoredLayers(ctx, file).chain(Activation("relu")))
         return ConvPrior(chain, skip=1.0, gain=-1.0)
-    if isinstance(card.network, EnergyNetworkConfig):
-        return load_energy(ctx, file, sigma)
     network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     level = sigma or card.sigma or ctx.schedule(is_averaged=theta is not None).level

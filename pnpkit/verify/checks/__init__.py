@@ -191,6 +191,17 @@ class FixedPointsConfig(CheckConfig):
         return FixedPoints()
 
 
+class DescentConfig(CheckConfig):
+    """D is the gradient step on a smooth energy that is bounded below, and each step of `descent` lowers F."""
+
+    type: Literal["descent"] = "descent"
+
+    def build(self) -> Check:
+        from .descent import Descent
+
+        return Descent()
+
+
 class ErrorBoundConfig(CheckConfig):
     """The corrected error bounds hold on the solver's iterates."""
 
@@ -266,6 +277,7 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         SRecRangeConfig,
         ContractionConfig,
         FixedPointsConfig,
+        DescentConfig,
         ErrorBoundConfig,
         MmseJacobianConfig,
         BlockDescentConfig,

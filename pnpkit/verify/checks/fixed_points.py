@@ -1,9 +1,11 @@
 """Whether PnP and RED have the same solutions and, where they do not, how the two are linked."""
 
+from ...core.descent import Minimiser
 from ..study import Study
 from ..theory import equivalence
 from ..theory.steps import IN_FULL, Audit, audit, replay_audit, size, violation_summary
 from ..verdicts import Check, Outcome, Reading, Witness, digits, percent
+from .descent import residual_of_g, zeros_of_g
 
 MATCHED = 1e-3
 """The relative residual below which RED's iterate counts as a zero of G."""
@@ -13,6 +15,8 @@ class FixedPoints(Check):
     concerns = ("runs",)
 
     def run(self, study: Study) -> Outcome:
+        if isinstance(study.working.solver, Minimiser):
+            return zeros_of_g(study)
         study.require_least_squares()
         applied = f"the solver applies its scheme, {study.require_a_scheme().name}"
         unmet = [premise.failing for premise in study.shared(equivalence.theorem_three_premises) if premise.failing]
@@ -41,6 +45,8 @@ class FixedPoints(Check):
         return _outcome(study, result, summary, residual <= MATCHED, details)
 
     def replay(self, study: Study, witness: Witness) -> Reading:
+        if witness.notes["inequality"] == "DESCENT":
+            return residual_of_g(study, witness)
         of_theorem = witness.notes["inequality"].startswith("P1-T3")
         return replay_audit(study, witness, equivalence.theorem_three if of_theorem else equivalence.link_and_gap)
 

@@ -72,6 +72,17 @@ class DouglasRachfordRateConfig(TheoremConfig):
         return LinearRate()
 
 
+class DescentConfig(TheoremConfig):
+    """The solver descent converges to a stationary point, for any operator, if the energy is smooth and has a floor."""
+
+    type: Literal["descent"] = "descent"
+
+    def build(self) -> Theorem:
+        from .descent import Descent
+
+        return Descent()
+
+
 THEOREMS = [
     AveragedConfig,
     ExactRecoveryConfig,
@@ -79,4 +90,5 @@ THEOREMS = [
     SameSolutionsConfig,
     DouglasRachfordConfig,
     DouglasRachfordRateConfig,
+    DescentConfig,
 ]

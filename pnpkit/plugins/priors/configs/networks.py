@@ -50,6 +50,8 @@ class LearnedConfig(PriorConfig):
     def build(self, ctx: BuildContext) -> Prior:
         from ..learned import load_learned
 
+        if self.is_energy:
+            return EnergyConfig(weights=self.weights, sigma=self.sigma).build(ctx)
         return load_learned(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma)
 
 
@@ -69,7 +71,9 @@ class EnergyConfig(PriorConfig):
     def build(self, ctx: BuildContext) -> Prior:
         from ..learned import load_energy
 
-        return load_energy(ctx, weights_file(self.weights), None if self.sigma == "auto" else self.sigma, self.views)
+        sigma = None if self.sigma == "auto" else self.sigma
+        teacher = weights_file("learned") if self.weights == "energy" else None
+        return load_energy(ctx, weights_file(self.weights), sigma, self.views, teacher)
 
 
 class CertifiedConfig(PriorConfig):
