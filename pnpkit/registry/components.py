@@ -255,6 +255,8 @@ class CheckConfig(ComponentConfig):
     kind = "check"
     by_default: ClassVar[bool] = True
     """Whether the check runs when a spec names none."""
+    failure_is_a_fault: ClassVar[bool] = True
+    """False for an assumption that sound methods fail too, so that `expect: failed` does not excuse a divergence."""
     expect: Verdict | None = Field(None, description="Succeed only with exactly this verdict.")
 
     @abstractmethod

@@ -11,7 +11,7 @@ from .coverage import Coverage
 from .guarantees import built, guarantee
 from .report import CheckResult, Guarantee, Report
 from .runner import checking, described, run_check
-from .theory.divergence import fate
+from .theory.divergence import solution_of
 
 WATCHED_PIXELS = 1 << 19
 """At a budget of 1, how much is reconstructed to look for divergence where the spec does not name `converges`."""
@@ -19,29 +19,38 @@ WATCHED_PIXELS = 1 << 19
 
 def report_of(checks: list[CheckResult], coverage: Coverage, provenance: Mapping[str, Any]) -> Report:
     run = next((check for check in checks if isinstance(check.config, ConvergesConfig)), None)
-    unasked, watched = (None, len(coverage.parts)) if run else _watch(coverage)
+    unasked, caveat = (None, "") if run else _watch(coverage)
     run = run or unasked
     diverged = run is not None and run.verdict == "failed"
     entries = coverage.first.registry.of_kind("theorem")
     answers = [answer for entry in entries if (answer := _answer(entry, coverage, diverged))]
-    report = Report(checks, answers, _convergence(coverage, answers, run), _scope(coverage, watched), provenance)
-    return replace(report, checks=[*checks, unasked]) if unasked and report.ok else report
+    report = Report(checks, answers, _convergence(coverage, answers, run), _scope(coverage, caveat), provenance)
+    # A spec that expects such a fault is a negative control, and says itself that the method is broken.
+    is_conceded = any(c.verdict == c.config.expect == "failed" and c.config.failure_is_a_fault for c in checks)
+    return replace(report, checks=[*checks, unasked]) if unasked and report.ok and not is_conceded else report
 
 
-def _watch(coverage: Coverage) -> tuple[CheckResult | None, int]:
-    """The check `converges` if a run goes wrong, and how many images were run."""
-    left, count = WATCHED_PIXELS * coverage.first.budget, 0
+def _watch(coverage: Coverage) -> tuple[CheckResult | None, str]:
+    """The check `converges` if a run blows up, and otherwise what the runs leave open."""
+    left, stops = WATCHED_PIXELS * coverage.first.budget, list[str]()
     try:
         with checking(coverage.first.seed):
             for study, image in ((one, k) for one in coverage for k in range(len(one.parts))):
-                left, count = left - math.prod(study.shape[1:]), count + 1
-                if study.shared(fate, image).divergence:
+                stops.append(solution_of(study, image).stop)
+                left -= math.prod(study.shape[1:])
+                if stops[-1] == "diverged" or left <= 0:
                     break
-                if left <= 0 or count == len(coverage.parts):
-                    return None, count
     except Exception as error:
         described(error)  # the check meets it again, and reports it
-    return run_check(ConvergesConfig(), coverage), len(coverage.parts)
+        return run_check(ConvergesConfig(), coverage), ""
+    if stops[-1] == "diverged":
+        return run_check(ConvergesConfig(), coverage), ""
+    caveat = ""
+    if len(stops) < len(coverage.parts):
+        caveat += f" Only {len(stops)} of them were run to look for divergence; the check converges runs them all."
+    if "max_iter" in stops:
+        caveat += " A run used up its iterations without converging; the check converges tells if it is diverging."
+    return None, caveat
 
 
 def _answer(entry: Entry, coverage: Coverage, diverged: bool) -> Guarantee | None:
@@ -82,11 +91,10 @@ def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult 
     return "Convergence is not shown."
 
 
-def _scope(coverage: Coverage, watched: int) -> str:
+def _scope(coverage: Coverage, caveat: str) -> str:
     count, study = len(coverage.parts), coverage.first
     scope = f"Checked on {study.domain}." if count == 1 else f"Verdicts and guarantees concern all {count} images."
-    if watched < count:
-        scope += f" Only {watched} of them were run to look for divergence; the check converges runs them all."
+    scope += caveat
     if study.working.truth is None:
         scope += " With no ground truth, probes come from the starts, and no distance to the truth was checked."
     return scope

@@ -7,6 +7,8 @@ from tests import zoo
 from tests.helpers import check_one, picture, smooth
 
 DRIFTING = {"data": picture(), "operator": "inpainting", "prior": lambda x: x + 1e-3, "budget": 0.1}
+UPHILL = DRIFTING | {"prior": "wavelet", "solver": zoo.Pgm(-1)}
+DRIFTING["solver"] = {"max_iter": 20}
 
 
 @pytest.mark.parametrize(
@@ -51,14 +53,24 @@ def test_every_input_is_run():
 
 
 def test_divergence_is_reported_though_the_spec_names_other_checks(tmp_path):
-    report = pnpkit.check(**DRIFTING, checks=["adjoint"], out=tmp_path)
+    report = pnpkit.check(**UPHILL, checks=["adjoint"], out=tmp_path)
     assert [(check.type, check.verdict) for check in report.checks] == [("adjoint", "passed"), ("converges", "failed")]
-    assert not report.ok and "diverged" in report.convergence and not report.guarantees[0].applies
+    assert not report.ok and "diverged" in report.convergence
     witness = tmp_path / "witnesses/02-converges.npz"
-    assert pnpkit.replay(witness, pnpkit.load(**DRIFTING)).violated
-    assert not pnpkit.replay(witness, pnpkit.load(**DRIFTING | {"prior": "wavelet"})).violated
+    assert pnpkit.replay(witness, pnpkit.load(**UPHILL)).violated
+    assert not pnpkit.replay(witness, pnpkit.load(**UPHILL | {"solver": "pnp_pgm"})).violated
 
 
-def test_a_spec_may_expect_divergence():
-    report = pnpkit.check(**DRIFTING, checks=[{"type": "converges", "expect": "failed"}])
-    assert report.ok and "diverged" in report.convergence
+def test_slow_divergence_is_left_to_the_check_and_withdraws_a_guarantee():
+    unasked, asked = (pnpkit.check(**DRIFTING, checks=[check]) for check in ("adjoint", "converges"))
+    assert unasked.ok and "used up its iterations" in unasked.scope
+    assert not asked.ok and "no fixed point" in asked.guarantees[0].premise
+
+
+@pytest.mark.parametrize(
+    ("check", "ok"),
+    [({"type": "converges"}, True), ({"type": "fixed_points"}, True), ({"type": "s_rec", "min": 2}, False)],
+)
+def test_a_spec_that_expects_a_fault_may_diverge(check, ok):
+    report = pnpkit.check(**UPHILL, checks=[check | {"expect": "failed"}])
+    assert report.checks[0].succeeded and report.ok == ok and "diverged" in report.convergence

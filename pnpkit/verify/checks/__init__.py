@@ -126,6 +126,7 @@ class BoundedResidualConfig(CheckConfig):
     """delta, the largest |R(x)| over all inputs."""
 
     type: Literal["bounded_residual"] = "bounded_residual"
+    failure_is_a_fault = False
     max: float | None = Field(None, ge=0, description="The claim: delta is at most this, in the units of the result.")
 
     def build(self) -> Check:
@@ -138,6 +139,7 @@ class SRecConfig(CheckConfig):
     """mu, the least |A(x - w)|^2 / |x - w|^2 on a named set."""
 
     type: Literal["s_rec"] = "s_rec"
+    failure_is_a_fault = False
     min: float | None = Field(None, gt=0, description="The claim: mu is at least this.")
     domain: Literal["denoised", "trajectory", "subspace"] = Field(
         "denoised",
@@ -161,6 +163,7 @@ class SRecRangeConfig(CheckConfig):
     """mu on all of Im(D), as the papers assume it."""
 
     type: Literal["s_rec_range"] = "s_rec_range"
+    failure_is_a_fault = False
     min: float | None = Field(None, gt=0, description="The claim: mu is at least this.")
 
     def build(self) -> Check:
