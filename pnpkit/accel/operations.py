@@ -215,6 +215,11 @@ def _selection(node: Node, function: Callable[[Tensor], Tensor], uses: int = 1) 
     return Selection(tuple(function(torch.zeros(1, *node.shape)).shape[1:]), (node,), function, uses)
 
 
+def _rearranged(node: Node, dims: Any, function: Callable[[Tensor], Tensor]) -> Node:
+    require(all(dim % 4 for dim in (dims if isinstance(dims, Sequence) else [dims])))  # never across the batch
+    return _selection(node, function)
+
+
 def _getitem(input: Node, index: Any) -> Node:
     index = index if isinstance(index, tuple) else (index,)
     require(all(part is ... or isinstance(part, slice) for part in index) and index[0] in (..., slice(None)))
@@ -260,15 +265,14 @@ _BY_NAME: dict[str, Callable[..., Node]] = {
     "hardtanh": lambda input, min_val=-1.0, max_val=1.0, inplace=False: _clamp(input, min_val, max_val),
     "relu6": lambda input, inplace=False: _clamp(input, 0, 6),
     "clamp": _clamp,
-    "clip": _clamp,
     "add": lambda a, b, alpha=1: _add(a, b, (1.0, float(alpha))),
     "sub": lambda a, b, alpha=1: _add(a, b, (1.0, -float(alpha))),
     "__rsub__": lambda a, b: _add(a, b, (-1.0, 1.0)),
+    "lerp": lambda input, end, weight: _add(input, end, (1 - float(weight), float(weight))),
     "mul": _multiply,
     "div": lambda a, b: _multiply(a, 1 / _exact(b)),
     "neg": lambda input: _multiply(input, -1),
     "cat": _cat,
-    "concat": _cat,
     "avg_pool2d": _avg_pool2d,
     "adaptive_avg_pool2d": _adaptive_avg_pool2d,
     "max_pool2d": _max_pool2d,
@@ -276,12 +280,16 @@ _BY_NAME: dict[str, Callable[..., Node]] = {
     "pad": _pad,
     "pixel_shuffle": lambda input, factor: _selection(input, lambda x: torch.pixel_shuffle(x, factor)),
     "pixel_unshuffle": lambda input, factor: _selection(input, lambda x: torch.pixel_unshuffle(x, factor)),
+    "flip": lambda input, dims: _rearranged(input, dims, lambda x: x.flip(dims)),
+    "roll": lambda input, shifts, dims: _rearranged(input, dims, lambda x: x.roll(shifts, dims)),
     "__getitem__": _getitem,
     "clone": lambda input: input,
     "contiguous": lambda input, memory_format=None: input,
     "dropout": _dropout,
     "dropout2d": _dropout,
 }
+_SYNONYMS = {"concat": "cat", "concatenate": "cat", "clip": "clamp", "subtract": "sub", "multiply": "mul"}
+_BY_NAME |= {name: _BY_NAME[usual] for name, usual in _SYNONYMS.items()}
 OPERATIONS = {
     getattr(namespace, name + suffix): operation
     for name, operation in _BY_NAME.items()

@@ -63,6 +63,7 @@ def random_block(draw, width, depth):
         lambda: nn.ConvTranspose2d(width, width, 3, padding=1),
         lambda: draw.choice([nn.ReLU, nn.Tanh, nn.PReLU, nn.ReLU6, nn.Softshrink, nn.Identity])(),
         lambda: chain(width, 3, width),
+        lambda: Net(lambda x: x.lerp(x.flip(-1).roll(1, 2), a)),
         lambda: Net(lambda x, w: x + a * F.conv_transpose2d(w(x).relu(), w.weight, padding=1), conv(width, 2)),
         lambda: draw.choice([nn.AvgPool2d, nn.MaxPool2d])(3, 1, 1),
     ]

@@ -106,7 +106,8 @@ class Runs:
 
 def _work(conv: Conv, density: int) -> float:
     frequencies = math.prod(min(side + 2, density) for side in _coarse_size(conv)) / 2
-    return frequencies * max(conv.weight.shape[:2]) ** 3 * math.prod(conv.stride)
+    outputs, inputs = conv.weight.shape[:2]
+    return frequencies * outputs**2 * max(outputs, inputs * math.prod(conv.stride))
 
 
 def _by_patches(layer: Layer) -> float:
