@@ -89,6 +89,18 @@ def in_single(function):
     return lambda x: function(x.float()).to(x.dtype)
 
 
+class TwoScales(torch.nn.Module):
+    """The mean of a skip connection and a coarser branch. Its Lipschitz constant is (skip + 1) / 2."""
+
+    def __init__(self, skip):
+        super().__init__()
+        self.skip = skip
+
+    def forward(self, x):
+        coarse = torch.nn.functional.avg_pool2d(x, 2).relu()
+        return (self.skip * x + torch.nn.functional.interpolate(coarse, scale_factor=2)) / 2
+
+
 class Remembering(pnpkit.Prior):
     last = 0.0
 
@@ -221,6 +233,7 @@ def faults():
             through_numpy(lambda x: 0.8 * x + 0.7 * at(x, 3, 4) * x.roll(5, 3)),
         ),
         "a detached gradient": ("nonexpansive", lambda x: 0.5 * x + 0.55 * smooth(x).detach()),
+        "a skip with gain": ("nonexpansive", TwoScales(skip=1.04)),
         "a small jump": ("nonexpansive", lambda x: 0.5 * x + 0.01 * (x > 0.4)),
         "nonexpansive but not firmly": ({"type": "nonexpansive", "firmly": True}, lambda x: x.roll(1, 3)),
         "alpha declared 2% too small": ("residual_lipschitz", declared(smooth, alpha=0.98)),
@@ -303,6 +316,7 @@ def sound():
         {"prior": Residual(chain(1, 4, 4, 1), 0.3)},
         {"prior": Residual(chain(1, 4, 1, activation=torch.nn.GELU), 0.3), "solver": "sd_red"},
         {"solver": {"step": 1.99}},
+        {"prior": TwoScales(skip=0.96)},
         {"solver": "pnp_hqs"},
         {"prior": pnpkit.energy(edge_keeping), "operator": "parallel_mri"},
         {"prior": Declaring(), "operator": Shear(1e6)},
