@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.checkpoint import checkpoint
 
+from ..core.descent import Minimiser
 from ..core.errors import InputError
 from ..core.prior import Prior
 from ..core.problem import Problem
@@ -121,6 +122,8 @@ class Unrolling:
         blank = torch.zeros(1, *context.shape, dtype=self.dtype, device=context.device)
         self.fidelity = LeastSquares(self.operator, self.operator.A(blank))
         self.solver = config.solver.build(replace(context, complex_images=self.operator.complex_images))
+        if isinstance(self.solver, Minimiser):
+            raise InputError("a line search cannot be unrolled; use the task stationary, or another solver")
 
     def loss(self, denoise: Denoiser, clean: Tensor, random: np.random.Generator) -> Tensor:
         """Eqs. 13-14, with x - D(x) for the x - D(z) of eq. 14, which eq. 10 makes zero."""

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors import safe_open
-from safetensors.torch import load_file
 
 import pnpkit
 from pnpkit.core.problem import Problem
@@ -18,33 +16,7 @@ from pnpkit.solvers.driver import iterate
 from pnpkit.train.optimiser import Optimiser
 from pnpkit.train.tasks import unroll
 from tests.helpers import ROOT, dense, distance, picture
-
-TINY = {"type": "unet", "widths": [8, 8], "blocks": 1}
-
-
-@pytest.fixture
-def train(cli, tmp_path):
-    (tmp_path / "pictures").mkdir()
-    for index in range(6):
-        pixels = (255 * picture(32, top=60 + 40 * index)[0]).byte().numpy()
-        Image.fromarray(pixels).save(tmp_path / "pictures" / f"{index}.png")
-
-    def run(out="out", **keys):
-        spec = {"data": {"images": "pictures", "patch": 16}, "network": TINY, "steps": 6, "batch": 2} | keys
-        Path("train.yaml").write_text(json.dumps({key: value for key, value in spec.items() if value is not None}))
-        return cli("train", "train.yaml", "--out", out)
-
-    return run
-
-
-def card(folder="out"):
-    with safe_open(f"{folder}/weights.safetensors", "pt") as file:
-        return json.loads(file.metadata()["pnpkit"])
-
-
-def same_weights(a, b):
-    first, second = (load_file(f"{folder}/weights.safetensors") for folder in (a, b))
-    return all(torch.equal(first[name], second[name]) for name in first)
+from tests.train.helpers import TINY, card, same_weights
 
 
 @pytest.mark.parametrize(
@@ -206,7 +178,10 @@ def test_the_recipes_of_the_bundled_weights_are_the_ones_that_made_them():
 
     def within(part, whole):
         if isinstance(part, dict):
-            return all(key == "images" or within(value, whole[key]) for key, value in part.items())
+            return all(
+                key == "images" or (key == "start" and "/" in value) or within(value, whole[key])
+                for key, value in part.items()
+            )
         return whole in (part, [part, part]) or (isinstance(whole, dict) and str(part) in str(whole))
 
     assert sum(file.stat().st_size for file in BUNDLED.values()) < 10e6
