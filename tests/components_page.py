@@ -13,6 +13,8 @@ HEADINGS = {
     "fidelity": "Fidelities",
     "solver": "Solvers",
     "check": "Checks",
+    "theorem": "Theorems",
+    "certificate": "Certificate rules",
 }
 SHARED = {"solver": SolverConfig, "check": CheckConfig}
 TRAINING = {
