@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests are small, so one thread in each of several processes is faster than several threads in one.
+PARALLEL := OMP_NUM_THREADS=1
+WORKERS ?= --numprocesses logical --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-lowest lint benchmark reproduce gpu
 
@@ -8,11 +11,11 @@ demo: $(VENV)/installed
 	$(BIN)/pnpkit demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest
+	$(PARALLEL) $(BIN)/python -m pytest $(WORKERS)
 
 # Every ">=" of pyproject.toml as "==", in an environment of its own.
 test-lowest: build/lowest/installed
-	build/lowest/bin/python -m pytest
+	$(PARALLEL) build/lowest/bin/python -m pytest $(WORKERS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -51,7 +51,9 @@ class BcPnp(BlockSolver):
     def step(self, problem: Problem, state: State) -> State:
         for block in self._order([name for name in state if name not in self.hold]):
             state = {**state, block: self.update(problem, state, block, self.block_step(problem, state, block))}
-        return state if self.hold else problem.operator.normalised(state)
+        # A regulariser has a scale of its own. Undoing its pull at each sweep would push the image off to infinity.
+        has_scale = self.hold or any(prior.regulariser for name, prior in problem.priors.items() if name != "x")
+        return state if has_scale else problem.operator.normalised(state)
 
     def _order(self, names: list[str]) -> Iterator[str]:
         """Random blocks are drawn until each has moved, so that a sweep's residual is that of them all."""

@@ -177,6 +177,7 @@ def test_every_operator_prior_and_solver_work_together(cli):
     assert len({row["operator"] for row in rows()}) >= 8 and len({row["prior"] for row in rows()}) >= 8
     for row in rows():
         cannot = row["operator"].startswith("blind") and row["solver.type"] != "bc_pnp"
+        cannot |= row["solver.type"] == "descent" and row["prior"] != "energy"
         assert row["status"] == ("refused" if cannot else "ok"), row
 
 

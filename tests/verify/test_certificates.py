@@ -36,7 +36,7 @@ def test_no_search_beats_a_certificate(widths, kernel, activation, size, gain, s
     first = pnpkit.check(**parts, checks=["residual_lipschitz", "nonexpansive"])
     found = first.checks[0].constants["alpha"]
     tuned = pnpkit.check(**parts, checks=[{"type": "residual_lipschitz", "max": 1.001 * found.lower}])
-    for result in (*first.checks, *tuned.checks):
+    for result in (*first.checks[:2], tuned.checks[0]):
         (interval,) = result.constants.values()
         assert interval.lower <= interval.upper
     assert tuned.checks[0].constants["alpha"].upper <= found.upper
