@@ -18,6 +18,8 @@ ARTIFACTS, MOST_ARTIFACTS, LEAST_NOISE = 0.12, 0.35, 0.025
 """Shares of the contrast. The last is the noise that is assumed in exact data."""
 HOLD, AVERAGED = 15, 10
 """Iterations of the warm-up after its level has fallen, and of those the last whose mean is the start."""
+MAX_ITER = 2000
+"""Most runs take under 200 iterations. Fine texture that is barely measured can take several times as many."""
 
 
 def plan_descent(conditions: Conditions) -> Schedule:
@@ -36,5 +38,6 @@ def plan_descent(conditions: Conditions) -> Schedule:
         dither=denoising.dither if denoising.levels else 0.0,
         smoothing=denoising.smoothing,
         data_weight=gain * (level / noise) ** 2,
+        length=MAX_ITER,
         opening=Schedule(data_weight=denoising.data_weight, averaged_share=AVERAGED / (DESCENT + HOLD)),
     )
