@@ -127,18 +127,16 @@ def _warm_up_then_descend(
     share = opening.averaged_share or 1 / count
     opening = replace(opening, warm_up=schedule.warm_up, averaged_share=share, length=count, is_fixed=True)
 
-    def told(before: float, part: float) -> Progress | None:
-        return progress and (
-            lambda done, running: progress(before + part * done, running or len(problem.y) * (not before))
-        )
+    def during_warm_up(done: float, _: int) -> None:
+        if progress:
+            progress(done * count / schedule.length, len(problem.y))
 
-    opened = iterate(replace(problem, rough_prox=True), solver.for_warm_up(step), start, opening, told(0, 0.25))
-    x = torch.cat(
-        [
-            own if run.stop == "diverged" else run.state["x"]
-            for run, own in zip(opened, start["x"].split(1), strict=True)
-        ]
-    )
+    def afterwards(done: float, running: int) -> None:
+        if progress:
+            progress(done + (1 - done) * count / schedule.length, running)
+
+    opened = iterate(replace(problem, rough_prox=True), solver.for_warm_up(step), start, opening, during_warm_up)
+    x = torch.cat([start["x"][[row]] if run.stop == "diverged" else run.state["x"] for row, run in enumerate(opened)])
     rest = replace(schedule, warm_up={}, length=schedule.length - count)
     return [
         replace(
@@ -147,7 +145,7 @@ def _warm_up_then_descend(
             prior_calls=first.prior_calls + run.prior_calls,
             history=first.history[:-1] + run.history,
         )
-        for first, run in zip(opened, iterate(problem, solver, {"x": x}, rest, told(0.25, 0.75)), strict=True)
+        for first, run in zip(opened, iterate(problem, solver, {"x": x}, rest, afterwards), strict=True)
     ]
 
 

@@ -88,3 +88,9 @@ def test_the_bundled_energy_is_an_ordinary_prior_in_the_other_solvers(solver):
     with torch.inference_mode():
         (item,), (usual,) = (pnpkit.solve(**parts, prior=prior, solver=solver) for prior in ("energy", "learned"))
     assert item.objective is None and item.psnr > usual.psnr - 1
+
+
+def test_the_gradient_stays_on_the_device_of_its_image():
+    prior = pnpkit.build(data=picture(16), operator="parallel_mri", prior=BUNDLED | {"views": 2}).problem.prior
+    value, gradient = prior.energy.value_and_gradient(torch.zeros(2, 1, 16, 16, dtype=torch.complex64, device="meta"))
+    assert value.is_meta and gradient.is_meta and value.shape == (2,)
