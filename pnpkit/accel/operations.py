@@ -156,8 +156,8 @@ def _multiply(a: Any, b: Any) -> Node:
     return _affine(node, scale, _exact(0))
 
 
-def _cat(tensors: Sequence[Any], dim: int = 0) -> Node:
-    require(dim in (1, -3))
+def _cat(tensors: Sequence[Any], dim: int = 0, *, axis: int | None = None) -> Node:
+    require((dim if axis is None else axis) in (1, -3))
     parts = [t if isinstance(t, Node) else Fixed(tuple(t.shape[1:]), (), _exact(t)) for t in tensors]
     return Concatenation((sum(part.shape[0] for part in parts), *parts[0].shape[1:]), tuple(parts))
 
@@ -227,6 +227,21 @@ def _getitem(input: Node, index: Any) -> Node:
     return _selection(input, lambda x: x[index])
 
 
+def _pieces(name: str, input: Node, sizes: Any, dim: int = 0) -> tuple[Node, ...]:
+    """For `chunk` and `split`."""
+
+    def piece(index: int, x: Tensor) -> Tensor:
+        return getattr(x, name)(sizes, dim)[index]
+
+    count = len(getattr(torch.zeros(1, *input.shape), name)(sizes, dim))
+    return tuple(_rearranged(input, dim, partial(piece, index)) for index in range(count))
+
+
+def _over_channels(input: Node, dim: Any, keepdim: bool, gain: float) -> Node:
+    require(keepdim and dim in (1, -3, (1,), (-3,)))
+    return _conv2d(input, torch.full((1, input.shape[0], 1, 1), gain, dtype=torch.float64))
+
+
 def _max_pool2d(
     input: Node,
     kernel_size: Any,
@@ -251,7 +266,7 @@ def _leaky_relu(input: Node, negative_slope: float = 0.01, inplace: bool = False
     return _entrywise(input, Activation("leaky_relu", negative_slope), negative_slope)
 
 
-_BY_NAME: dict[str, Callable[..., Node]] = {
+_BY_NAME: dict[str, Callable[..., Node | tuple[Node, ...]]] = {
     "conv2d": _conv2d,
     "conv_transpose2d": _conv_transpose2d,
     "batch_norm": _batch_norm,
@@ -265,14 +280,20 @@ _BY_NAME: dict[str, Callable[..., Node]] = {
     "hardtanh": lambda input, min_val=-1.0, max_val=1.0, inplace=False: _clamp(input, min_val, max_val),
     "relu6": lambda input, inplace=False: _clamp(input, 0, 6),
     "clamp": _clamp,
-    "add": lambda a, b, alpha=1: _add(a, b, (1.0, float(alpha))),
-    "sub": lambda a, b, alpha=1: _add(a, b, (1.0, -float(alpha))),
+    "clamp_min": lambda input, min: _clamp(input, min),
+    "clamp_max": lambda input, max: _clamp(input, None, max),
+    "add": lambda input, other, alpha=1: _add(input, other, (1.0, float(alpha))),
+    "sub": lambda input, other, alpha=1: _add(input, other, (1.0, -float(alpha))),
     "__rsub__": lambda a, b: _add(a, b, (-1.0, 1.0)),
     "lerp": lambda input, end, weight: _add(input, end, (1 - float(weight), float(weight))),
     "mul": _multiply,
     "div": lambda a, b: _multiply(a, 1 / _exact(b)),
     "neg": lambda input: _multiply(input, -1),
     "cat": _cat,
+    "chunk": lambda input, chunks, dim=0: _pieces("chunk", input, chunks, dim),
+    "split": partial(_pieces, "split"),
+    "sum": lambda input, dim, keepdim=False: _over_channels(input, dim, keepdim, 1.0),
+    "mean": lambda input, dim, keepdim=False: _over_channels(input, dim, keepdim, 1 / input.shape[0]),
     "avg_pool2d": _avg_pool2d,
     "adaptive_avg_pool2d": _adaptive_avg_pool2d,
     "max_pool2d": _max_pool2d,
@@ -285,6 +306,8 @@ _BY_NAME: dict[str, Callable[..., Node]] = {
     "__getitem__": _getitem,
     "clone": lambda input: input,
     "contiguous": lambda input, memory_format=None: input,
+    "to": lambda input, *_, **__: input,  # the tracer declines any result that is not float64
+    "type_as": lambda input, other: input,
     "dropout": _dropout,
     "dropout2d": _dropout,
 }

@@ -24,6 +24,8 @@ _BLIND_TO_VALUES = (
     *(Tensor.dtype.__get__, Tensor.device.__get__),  # type: ignore[attr-defined]
     *(torch.zeros_like, torch.ones_like, torch.full_like, Tensor.new_zeros, Tensor.new_ones, Tensor.new_full),
 )
+_CONVERSIONS = (Tensor.contiguous, Tensor.to, Tensor.type_as)
+"""Whether these copy depends on the layout, the type and the device of the input."""
 
 
 def trace(module: nn.Module, call: Callable[[Tensor], Tensor], shape: Shape, may_read_size: bool) -> Graph | None:
@@ -68,12 +70,12 @@ def _fingerprint(value: object) -> object:
     return id(value) if isinstance(value, nn.Module) else repr(value)
 
 
-def _tensors(value: object) -> Iterator[Tensor]:
+def tensors_in(value: object) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple | Mapping):
         for entry in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(entry)
+            yield from tensors_in(entry)
 
 
 class _Watcher(TorchFunctionMode):
@@ -96,7 +98,7 @@ class _Watcher(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.in_call, kwargs = True, kwargs or {}
         try:
-            traced = [tensor for tensor in _tensors((args, kwargs)) if self.node_of(tensor)]
+            traced = [tensor for tensor in tensors_in((args, kwargs)) if self.node_of(tensor)]
             result = func(*args, **kwargs)
             if not traced or func in _RANK:
                 return result
@@ -111,13 +113,16 @@ class _Watcher(TorchFunctionMode):
         if func in _SIZES or func in _BLIND_TO_VALUES:
             require(self.may_read_size and len(traced) == 1 and traced[0] is args[0])
             return self._guarded(result) if func in _SIZES else result
-        node = OPERATIONS[func](*self._symbols(args), **{key: self._symbols(value) for key, value in kwargs.items()})
-        require(result.shape == (1, *node.shape) and result.dtype == torch.float64)
-        if func is Tensor.contiguous:  # whether it copies depends on the layout of the input
-            self._perhaps_copied.add(node)
-        elif any(result is tensor for tensor in _tensors((args, kwargs))) and node is not self.node_of(result):
-            require(self._is_alone(result))
-        self._traced[id(result)] = (weakref.ref(result), node)
+        if func in _CONVERSIONS and not self.node_of(args[0]):  # a constant takes the image's type or device
+            return result
+        found = OPERATIONS[func](*self._symbols(args), **{key: self._symbols(value) for key, value in kwargs.items()})
+        for output, node in zip(tensors_in(result), found if isinstance(found, tuple) else [found], strict=True):
+            require(output.shape == (1, *node.shape) and output.dtype == torch.float64)
+            if func in _CONVERSIONS:
+                self._perhaps_copied.add(node)
+            elif any(output is tensor for tensor in tensors_in((args, kwargs))) and node is not self.node_of(output):
+                require(self._is_alone(output))
+            self._traced[id(output)] = (weakref.ref(output), node)
         return result
 
     def _symbols(self, value: Any) -> Any:

@@ -238,6 +238,10 @@ DECLINED = {
     "attention": lambda x, f: F.scaled_dot_product_attention(x, x, f(x)),
     "a kernel from the image": lambda x, f: F.conv2d(x, f(x)[..., :1, :1]),
     "a steep PReLU": lambda x, f: F.prelu(f(x), torch.tensor([2.0]).to(x.dtype)),
+    "rounding to half precision": lambda x, f: f(x).to(torch.float16).to(x.dtype),
+    "a mean over the pixels": lambda x, f: x - f(x).mean((2, 3), keepdim=True),
+    "a piece of the batch": lambda x, f: f(x).chunk(1)[0],
+    "an edit of a piece": lambda x, f: (h := f(x)) + h.chunk(1, 1)[0].mul_(3),
     "broadcasting": lambda x, f: x + F.adaptive_avg_pool2d(f(x), 1),
     "an edit through a view": edits_a_view,
     "an edit of what may be a copy": edits_after_contiguous,
@@ -266,3 +270,20 @@ def test_a_hook_counts_as_part_of_the_network():
 def test_a_grey_network_is_certified_on_colour_and_complex_images():
     for data in (picture(12).expand(3, -1, -1), picture(12) * (1 + 1j)):
         assert check_one("nonexpansive", data, prior=Unet(), budget=0.1).verdict == "certified"
+
+
+IDIOMS = {
+    "chunk": lambda x, w: torch.sub(*w(x).relu().chunk(2, dim=1)),
+    "split": lambda x, w: x + torch.split(w(x), [1, 1], 1)[1],
+    "mean": lambda x, w: w(x).clamp_min(0).mean(1, keepdim=True),
+    "sum": lambda x, w: torch.add(x, other=w(x).sum(dim=1, keepdim=True)),
+    "conversions": lambda x, w: torch.tensor(0.5).to(x) * w(x.to(x.device).type_as(w.weight))[:, :1],
+    "axis": lambda x, w: torch.cat([x, w(x)], axis=1).sum(1, True),
+}
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_everyday_idioms_do_not_cost_a_network_its_bound(name):
+    torch.manual_seed(0)
+    module = Net(IDIOMS[name], conv(1, 2))
+    assert steepest(module, (5, 6)) <= bound(module, (5, 6)) <= 5 * steepest(module, (5, 6))

@@ -5,7 +5,7 @@ differentiates each of them itself, so its gradient is the true one.
 """
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...accel.tracing import tensors_in
 from ...core.energy import differentiating
 from .operations import Call, kink, range_of
 from .ranges import NotShown, Range
@@ -51,14 +52,6 @@ def _has_own_gradient(output: Tensor) -> bool:
     return any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in seen)
 
 
-def _tensors(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | Mapping):
-        for entry in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(entry)
-
-
 class _Operations(TorchDispatchMode):
     """Ranges belong to memory and not to tensors, so that views and edits in place need no rules of their own."""
 
@@ -88,13 +81,13 @@ class _Operations(TorchDispatchMode):
         return result
 
     def _follow(self, func: Any, args: Any, kwargs: Any, result: Any) -> None:
-        name, traced = func.overloadpacket.__name__, [t for t in _tensors((args, kwargs)) if self.traced(t)]
+        name, traced = func.overloadpacket.__name__, [t for t in tensors_in((args, kwargs)) if self.traced(t)]
         if torch.Tag.nondeterministic_seeded in func.tags:
             raise NotShown("it draws random numbers")
         if not traced or name == "detach" or name in _BLIND_TO_VALUES:  # autograd detaches what it saves
             return
         self.operations.append(func)
-        if (output := next(_tensors(result), None)) is None:
+        if (output := next(tensors_in(result), None)) is None:
             raise NotShown("it reads the image's values, and so may branch on them")
         if func.namespace != "aten" or name == "_neg_view" or (func.is_view and func._overloadname == "dtype"):
             raise NotShown(f"the trace does not know the operation {name}")
@@ -108,7 +101,7 @@ class _Operations(TorchDispatchMode):
         is_part = output.numel() * output.element_size() < output.untyped_storage().nbytes()
         if func._schema.is_mutable and is_part:
             found |= self.traced(output) or Range()
-        for tensor in _tensors(result):
+        for tensor in tensors_in(result):
             self._ranges[tensor.untyped_storage()] = found if tensor is output else Range()
 
 
@@ -123,7 +116,7 @@ class _Escapes(TorchFunctionMode):
         name = (
             getattr(getattr(func, "__self__", None), "__name__", None) if func.__name__ == "__get__" else func.__name__
         )
-        if name in _ESCAPES and any(map(self.watcher.traced, _tensors(args))):
+        if name in _ESCAPES and any(map(self.watcher.traced, tensors_in(args))):
             self.watcher.failure = self.watcher.failure or NotShown(
                 "it handles the image or its gradient outside torch"
             )
