@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import subprocess
 import sys
 import threading
 import warnings
@@ -179,3 +180,14 @@ def test_cores_and_memory_are_those_of_the_cgroup(membership, files, tmp_path, m
     require_memory([100], 4, "it")
     with pytest.raises(pnpkit.InputError, match="that this process may have"):
         require_memory([200], 4, "it")
+
+
+def test_a_check_from_python_leaves_nothing_in_the_working_folder(tmp_path):
+    code = """
+import hypothesis.configuration, pnpkit, torch
+pnpkit.check(data=torch.rand(8, 8), operator="mri", prior="wavelet", checks=["adjoint"], budget=0.1)
+assert vars(hypothesis.configuration)["__hypothesis_home_directory"] is None
+"""
+    environment = {name: value for name, value in os.environ.items() if "HYPOTHESIS" not in name}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
+    assert not any(tmp_path.iterdir())

@@ -2,11 +2,12 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Hashable
+import tempfile
+from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import HealthCheck, Phase, Verbosity, configuration
 from hypothesis.control import _current_build_context
 from hypothesis.strategies import SearchStrategy
 
@@ -69,6 +70,18 @@ def shrink(
     return simplest[-1]
 
 
+@contextlib.contextmanager
+def _scratch_cache() -> Iterator[None]:
+    """Even with no database, hypothesis would leave a folder in the working directory."""
+    hosts = vars(configuration)["__hypothesis_home_directory"]
+    with tempfile.TemporaryDirectory() as scratch:
+        configuration.set_hypothesis_home_dir(scratch)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(hosts)
+
+
 def _run(
     strategy: SearchStrategy[Draw],
     visit: Callable[[Draw], None],
@@ -93,5 +106,5 @@ def _run(
         visit(draw)
 
     # A check may itself run inside a user's property test, where hypothesis refuses to start another.
-    with _current_build_context.with_value(None):
+    with _current_build_context.with_value(None), _scratch_cache():
         hypothesis.seed(seed)(settings(hypothesis.given(strategy)(test)))()
