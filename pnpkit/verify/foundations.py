@@ -9,9 +9,11 @@ import torch
 from ..core.operator_tools import PROX_ITERATIONS
 from ..core.tensors import noise_like
 from .certificates.operators import on_all_images
+from .certificates.priors import proved_averaged, proved_lipschitz
 from .certificates.proofs import operator_proof, prior_structure, vouched
 from .checks.contracts import Adjoint, Contract, Gradient, Linear, Prox
 from .checks.repeatable import Repeatable
+from .search.lipschitz import GLANCE, search_lipschitz
 from .search.spectrum import lambda_bound
 from .study import Study
 from .theorem import Premise, Theorem
@@ -30,11 +32,14 @@ def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     scheme = study.scheme or study.require_a_scheme()
     if not concerns(theorem, study):
         raise NotApplicable(f"it does not cover the solver's scheme, {scheme.name}")
+    if not 0 < study.step_size < math.inf:
+        raise NotApplicable(f"the step is {digits(study.step_size)}, and must be a number above 0")
     if theorem.about_the_run:
         yield _seeks_a_fixed_point(study)
     study.require_a_function()
-    yield _keeps_contracts(study)
-    yield _has_its_gradient(study)
+    yield study.shared(_keeps_contracts)
+    study.of_prior.shared(_confirm_prior)
+    yield study.shared(_has_its_gradient)
     if scheme.uses_prox:
         yield prox_is_exact(study)
     if scheme.is_a_map:
@@ -59,10 +64,34 @@ def _breach(study: Study, contracts: list[type[Contract]]) -> str | None:
     return None
 
 
+def _breach_by_operator(study: Study) -> str | None:
+    return None if vouched(study, study.working.operator) else _breach(study, [Adjoint, Linear])
+
+
+def map_is_proved(study: Study) -> bool:
+    """Whether a proved spectrum describes the solver's step. A proof about A says nothing of A_adjoint."""
+    return study.scheme_is_proved and not study.of_operator.shared(_breach_by_operator)
+
+
+def _confirm_prior(study: Study) -> None:
+    """No guarantee may rest on a plugin's rule that a short search refutes, whichever checks the spec names."""
+    if (proof := study.prior_proof) is None or proof.is_built_in:
+        return
+    for shift in dict.fromkeys([0.0, 1.0, 1 - (proved_averaged(study) or 1.0)]):
+        if (bound := proved_lipschitz(study, shift)) is None:
+            continue
+        ratio = study.shared(search_lipschitz, shift, GLANCE).pair.ratio
+        if ratio > bound * (1 + max(study.prior_tolerance, 1e-5)):
+            raise ArithmeticError(
+                f"a pair contradicts the certificate: Lip(D - {shift:g} I) is at least {digits(ratio)}, above "
+                f"{digits(bound)} ({proof.note}); report this to the rule's authors"
+            )
+
+
 def _keeps_contracts(study: Study) -> Premise:
     name, operator = "the operator is linear, with a true adjoint", study.working.operator
     is_proved = vouched(study, operator)
-    breach = None if is_proved else _breach(study.of_operator, [Adjoint, Linear])
+    breach = study.of_operator.shared(_breach_by_operator)
     if not (is_proved and prior_structure(study.of_prior)):
         breach = breach or _breach(study, [Repeatable])
     proof = operator_proof(study.of_operator)

@@ -118,7 +118,7 @@ def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
     sentences = [worst.statement]
     if radius is not None:
         size = f"{percent(share)} of the image" + ("" if share < USEFUL else ", and so of no practical use")
-        sentences.append(f"A run that converges ends within {digits(radius)} of the truth, {size}")
+        sentences.append(f"The run ends within {digits(radius)} of the truth, {size}")
     if worst.rate is not None:
         sentences.append(f"A step without acceleration multiplies {worst.distance} by at most {digits(worst.rate)}")
     if steps:

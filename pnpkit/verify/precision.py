@@ -77,7 +77,8 @@ def in_float64(working: RoundedSetup, build: Callable[[torch.dtype], Setup], reg
     with unless_unsupported(Exception):  # a component that only knows float32 may fail in any way
         rebuilt = build(torch.float64)
         priors = dict(rebuilt.problem.priors)
-        if _agree(working.operator.gram, rebuilt.problem.operator.gram, start["x"][:1]):
+        keeps_float64 = rebuilt.start["x"].dtype == start["x"].dtype
+        if keeps_float64 and _agree(working.operator.gram, rebuilt.problem.operator.gram, start["x"][:1]):
             setup = rebuilt
     if not _is_known(priors["x"], setup, registry) and not _agree(
         working.D, lambda x: apply_prior(priors["x"], x), _small(setup)

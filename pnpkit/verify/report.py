@@ -19,7 +19,7 @@ class Guarantee:
     step_range: tuple[float, float] | None = None
     rate: float | None = None
     radius: float | None = None
-    """A bound on |x - x*| at the end of a run that converges, for every input, in the units of the result."""
+    """A bound on |x - x*| where the run stops, for every input, in the units of the result."""
     premise: str | None = None
     """What fails."""
     remedy: str | None = None

@@ -166,3 +166,29 @@ def test_one_unstable_direction_is_found_among_many_slow_ones():
 def test_a_proof_for_plain_iteration_is_not_passed_off_for_momentum():
     parts = {"data": picture(), "operator": "blur", "prior": "wavelet", "checks": ["step_size"]}
     assert "Nothing is shown for this spec's" in pnpkit.check(**parts, solver={"acceleration": "nesterov"}).convergence
+
+
+@pytest.mark.parametrize("solver", ["pnp_pgm", "pnp_hqs", "pnp_admm", "sd_red"])
+def test_the_radius_covers_a_run_that_is_cut_short(solver):
+    blur = {"type": "blur", "sigma": 0.5, "padding": "circular"}
+    parts = {"data": picture(8), "operator": blur, "prior": {"type": "wavelet", "threshold": 1e-5}}
+    parts["solver"] = {"type": solver, "max_iter": 2, "step": 0.2}
+    bound, (item,) = guarantees(["adjoint"], **parts)["P1-T2"], pnpkit.solve(**parts)
+    assert item.stop == "max_iter" and bound.basis == "certified"
+    assert (item.image - item.truth).norm() <= bound.radius
+
+
+@pytest.mark.parametrize("scheme", [pnpkit.ProximalGradient(), pnpkit.DouglasRachford()])
+@pytest.mark.parametrize("step", [0.0, -1e-3])
+def test_nothing_is_promised_for_a_step_that_does_not_go_forward(scheme, step):
+    solver = pnpkit.Solver(step)
+    solver.scheme = scheme
+    found = guarantees(["adjoint"], data=picture(8), prior="wavelet", solver=solver)
+    assert not any(guarantee.applies or guarantee.error for guarantee in found.values())
+
+
+def test_a_negative_weight_on_the_prior_is_refused():
+    solver = pnpkit.Solver()
+    solver.scheme = pnpkit.RedDescent(tau=-0.1)
+    with pytest.raises(pnpkit.InputError, match="make it positive"):
+        guarantees(["step_size"], prior="wavelet", solver=solver)

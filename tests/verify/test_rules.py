@@ -152,3 +152,45 @@ def test_the_rule_in_the_docs_certifies_its_operator(cli):
     Path("spec.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     status, output = cli("verify", "spec.yaml", "--plugin", "flat_field.py")
     assert status == 0 and "flat_field:vignette_norm" in output
+
+
+def test_no_guarantee_rests_on_a_priors_rule_that_a_pair_refutes():
+    class Gain(pnpkit.Prior):
+        def __init__(self, gain):
+            self.gain = gain
+
+        def denoise(self, x):
+            return self.gain * x
+
+    parts = {"data": picture(8), "operator": "mri", "checks": ["adjoint"], "budget": 0.1}
+    parts["plugins"] = plugin(Gain, pnpkit.Bounds(averaged=0.5))
+    true, false = (pnpkit.check(prior=Gain(gain), **parts) for gain in (0.9, -0.5))
+    assert true.ok and true.shown[0].basis == "certified"
+    assert not false.ok and "contradicts the certificate" in false.shown[0].summary
+
+
+@pytest.mark.parametrize("check", ["step_size", "contraction"])
+def test_a_proved_spectrum_certifies_no_step_that_takes_a_wrong_adjoint(check):
+    class Gains(pnpkit.Operator):
+        def __init__(self, back):
+            self.back = back
+
+        def A(self, x):
+            return x
+
+        def A_adjoint(self, y):
+            return self.back * y
+
+    parts = {"data": picture(8), "prior": "wavelet", "solver": {"step": 0.5}, "budget": 0.1}
+    assert [check_one(check, operator=Gains(back), **parts).verdict for back in (1, 1.1)] == ["certified", "passed"]
+
+
+def test_an_operator_that_returns_float32_whatever_it_is_given_is_checked_like_any_other():
+    class Single(pnpkit.Operator):
+        def A(self, x):
+            return 2 * x.float()
+
+        A_adjoint = A
+
+    assert pnpkit.check(data=picture(8), operator=Single(), prior="wavelet", budget=0.1).ok
+    assert lam(Single())[1].upper == pytest.approx(4, rel=1e-3)

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from ..problem import Problem
 from ..tensors import norm
 from .factors import q_corrected
@@ -24,9 +25,12 @@ class RedDescent(RatedScheme):
         self._tau = tau
 
     def tau(self, problem: Problem) -> float:
-        if callable(self._tau):
-            return self._tau(problem)
-        return problem.smoothness() if self._tau == "auto" else self._tau
+        if self._tau == "auto":
+            return problem.smoothness()
+        tau = self._tau(problem) if callable(self._tau) else self._tau
+        if not tau >= 0:  # G would not be monotone, and no step would be safe
+            raise InputError(f"the solver's tau is {tau:g}; it is the weight of the prior, so make it positive")
+        return tau
 
     def stiffness(self, problem: Problem, smoothness: float) -> float:
         """For a nonexpansive prior, G is cocoercive with the inverse of this constant."""

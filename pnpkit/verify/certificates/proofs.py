@@ -35,7 +35,7 @@ def _operator_proof(study: Study) -> Proof | None:
     )
     if proof is None or not isinstance(proof.structure, Spectrum):
         return None
-    if not rules.vouches_for(operator):
+    if not (proof.is_built_in and rules.vouches_for(operator)):
         _confirm(study, proof.structure, proof.note)
     return proof
 

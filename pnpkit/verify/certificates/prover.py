@@ -20,6 +20,11 @@ class Proof:
     assumed: tuple[str, ...] = ()
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether pnpkit's own tests cover every rule behind it, so that it need not be tried before it is used."""
+        return all(source.startswith("pnpkit:") for source in self.sources)
+
+    @property
     def note(self) -> str:
         assuming = f", assuming that {' and that '.join(self.assumed)}" if self.assumed else ""
         return f"proof by {', '.join(self.sources)}{assuming}"

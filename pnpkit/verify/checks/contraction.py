@@ -7,7 +7,7 @@ import torch
 
 from ...core.schemes import RatedScheme
 from ...core.tensors import flat
-from ..foundations import prox_is_exact
+from ..foundations import map_is_proved, prox_is_exact
 from ..study import Study
 from ..theory.rates import proved_rate
 from ..theory.steps import Step, anchors, denoised, size, trajectories
@@ -86,9 +86,7 @@ def _what(study: Study) -> str:
 
 def _proved(study: Study) -> float | None:
     if not (
-        isinstance(study.scheme, RatedScheme)
-        and study.scheme_is_proved
-        and study.working.problem.fidelity.least_squares
+        isinstance(study.scheme, RatedScheme) and map_is_proved(study) and study.working.problem.fidelity.least_squares
     ):
         return None
     rate = study.shared(proved_rate)

@@ -1,17 +1,19 @@
 """The corrected error bounds on the solver's iterates, with the published bound beside them."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 from ...core.schemes import ProximalGradient, RatedScheme
 from ...core.schemes.factors import q_published
-from ..search.lipschitz import search_lipschitz
+from ..foundations import map_is_proved
 from ..search.spectrum import lambda_bound
 from ..study import Study
 from ..theory.errors import error_inequalities, model_recursion, pair_mu, recursion
 from ..theory.rates import Rate, best_rate, followed, least_mu
 from ..theory.steps import Step, anchors, audit, denoised, replay_audit, size, trajectories, violation_summary
 from ..verdicts import Check, Interval, Outcome, Reading, Witness, digits
+from .lipschitz import search_against
 
 
 class ErrorBound(Check):
@@ -36,7 +38,7 @@ class ErrorBound(Check):
         if isinstance(study.scheme, RatedScheme):
             rate = study.shared(best_rate)
             if math.isfinite(rate.c):
-                lower, upper = (None, rate.c) if rate.certified and study.scheme_is_proved else (rate.c, None)
+                lower, upper = (None, rate.c) if rate.certified and map_is_proved(study) else (rate.c, None)
                 constants["c"] = Interval(lower, upper, rate.source, 1.0)
             informative = rate.c < 1 and all(rate.radius(w) <= size(w.x) + w.slack for w in references)
             sentences.append(_promise(study, rate))
@@ -62,7 +64,7 @@ def _promise(study: Study, rate: Rate) -> str:
         return "True but uninformative: this scheme has a rate only for a nonexpansive prior"
     if rate.c >= 1:
         return f"True but uninformative: the rate c = {digits(rate.c)} is not below 1"
-    basis = "certified" if rate.certified and study.scheme_is_proved else "sampled"
+    basis = "certified" if rate.certified and map_is_proved(study) else "sampled"
     residuals = "" if rate.contracts else "; residuals may shrink more slowly"
     return f"A step multiplies {rate.distance(study)} by at most c = {digits(rate.c)}, on {basis} constants{residuals}"
 
@@ -87,7 +89,7 @@ def _published(study: Study, run: list[Step], anchor: Step) -> dict[str, Any]:
     """Theorems 1 and 2 of Liu et al. 2021, given the most favourable constants that the samples allow."""
     apart = [step for step in run if size(step.z - anchor.x) > step.slack]
     ratios = [size(step.z - step.T - anchor.R) / size(step.z - anchor.x) for step in apart]
-    alpha = max([*ratios, study.of_prior.shared(search_lipschitz, 1.0).pair.ratio])
+    alpha = max([*ratios, search_against(study.of_prior, Fraction(1), study.working.prior.bounds.alpha).pair.ratio])
     mu, lam = least_mu(followed(study)) or 0.0, lambda_bound(study)
     c = (1 + alpha) * q_published(run[0].gamma, mu, lam)
     offset = 0.0

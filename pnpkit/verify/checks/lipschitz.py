@@ -9,17 +9,15 @@ from ...core.structure import Averaged
 from ..certificates.priors import proved_lipschitz
 from ..certificates.proofs import prior_proof, prior_structure
 from ..precision import DOUBLE
-from ..search.lipschitz import Finding, search_lipschitz, shrunk_example
+from ..search.lipschitz import GLANCE, Finding, search_lipschitz, shrunk_example
 from ..search.pairs import Stretch
 from ..study import Study
 from ..verdicts import SEVERITY, Check, Interval, Outcome, Reading, Witness
 from .claims import at_most, proof_note, sentence, tightest
 
-GLANCE = 0.1
-"""The share of a search that a claim gets if it holds by construction: it then only fills in the lower end."""
 
-
-def _search(study: Study, shift: Fraction, limit: float | None) -> Finding:
+def search_against(study: Study, shift: Fraction, limit: float | None) -> Finding:
+    """The search for a pair that D - shift I stretches by more than `limit`."""
     proved = proved_lipschitz(study, shift) if isinstance(prior_structure(study), Averaged) else None
     if proved is not None and limit is not None and proved <= limit:
         return study.shared(search_lipschitz, float(shift), GLANCE)
@@ -40,7 +38,7 @@ Judge = Callable[[Study, str, str, Fraction, float | None], Outcome]
 
 def _searched_outcome(study: Study, name: str, label: str, shift: Fraction, limit: float | None) -> Outcome:
     """Judge the claim that D - shift I is `limit`-Lipschitz."""
-    found = _search(study, shift, limit)
+    found = search_against(study, shift, limit)
     still_open = limit is not None and found.pair.ratio <= limit
     interval = Interval(
         found.pair.ratio,

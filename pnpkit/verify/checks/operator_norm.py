@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..certificates.proofs import operator_proof, proved_curvature
+from ..foundations import map_is_proved
 from ..search.spectrum import gain, proved_smoothness, search_lambda
 from ..study import Study
 from ..verdicts import Check, Outcome, Reading, Witness, digits
@@ -46,13 +47,11 @@ class StepSize(Check):
             auto = setup.solver.auto_step(setup.problem)
             summary = f"the step {digits(step)} is not below {digits(limit)}; step: auto is {digits(auto)}"
             return Outcome("failed", summary, constants, witness=Witness({"x": image[0]}), details=details)
-        smoothness, scheme = proved_smoothness(study), study.scheme
-        proved = (
-            scheme.step_limit(setup.problem, smoothness) if scheme and smoothness and study.scheme_is_proved else None
-        )
+        smoothness, scheme, is_known = proved_smoothness(study), study.scheme, map_is_proved(study)
+        proved = scheme.step_limit(setup.problem, smoothness) if scheme and smoothness and is_known else None
         if proved is not None and step < proved:
             return Outcome("certified", _safe(study, proved), constants, details=details)
-        why = "by an estimate of lambda" if study.scheme_is_proved else "by what the solver and the fidelity declare"
+        why = "by an estimate of lambda" if is_known else "by what the components declare"
         return Outcome("passed", f"{_safe(study, limit)}, {why}", constants, details=details)
 
     def replay(self, study: Study, witness: Witness) -> Reading:

@@ -19,6 +19,9 @@ from .draws import explore, shrink
 from .gradients import ascend, jacobian_norm
 from .pairs import Pair, Stretch, best
 
+GLANCE = 0.1
+"""The share of a search that a claim gets if it holds by construction: it then only fills in the lower end."""
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -1,11 +1,13 @@
 """Theorems 1 and 2 of Liu et al. 2021, corrected, for every scheme that has an error recursion."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ...core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
 from ..study import Study
 from ..theorem import Conclusion, Premise, Theorem
+from ..theory.divergence import solution_of
 from ..theory.rates import best_rate
 from ..theory.remedies import rate_is_below_one
 from ..theory.steps import Step, size
@@ -37,6 +39,15 @@ def _shortfall(study: Study) -> float:
     return STOPPING * study.working.schedule.tol / (1 - study.shared(best_rate).c)
 
 
+def _radii(study: Study) -> Iterator[float]:
+    """For each image, a bound on the error where its run stops: at the tolerance, or when the iterations run out."""
+    short, c = _shortfall(study), study.shared(best_rate).c
+    for image, (radius, state) in enumerate(study.shared(_limits)):
+        end, at_tolerance = solution_of(study, image), (radius + short * state) / (1 - short)
+        last_update = 0.0 if end.stop == "converged" else end.residual * math.hypot(*map(size, end.state.values()))
+        yield max(at_tolerance, radius + STOPPING * last_update / (1 - c))
+
+
 class BoundedError(Theorem):
     result, topic, citation = "P1-T2", "Error bound", "Liu et al., Theorem 2, corrected"
     schemes, always_listed = (ProximalGradient, HalfQuadratic, DouglasRachford, RedDescent), True
@@ -55,10 +66,9 @@ class BoundedError(Theorem):
             yield Premise("the tolerance is tight enough", failing, remedy=remedy)
 
     def conclusion(self, study: Study) -> Conclusion:
-        rate, short = study.shared(best_rate), _shortfall(study)
+        rate, radii = study.shared(best_rate), list(_radii(study))
         # A sampled mu belongs to this step's iterates, and so promises nothing for another step or another pair.
         grounds = rate.source + ("" if rate.contracts else ". Residuals may shrink more slowly than at this rate")
-        radii = [(radius + short * state) / (1 - short) for radius, state in study.shared(_limits)]
         steps = rate.steps() if rate.certified else None
         return Conclusion(
             self.statement, rate.certified and rate.contracts, steps, rate.c, rate.distance(study), radii, grounds
@@ -67,7 +77,7 @@ class BoundedError(Theorem):
 
 class ExactRecovery(BoundedError):
     result, topic, citation = "P1-T1", "Exact recovery", "Liu et al., Theorem 1, corrected"
-    statement = "the run recovers the truth, to its tolerance and the rounding of the data"
+    statement = "given enough iterations, the run recovers the truth, to its tolerance and the rounding of the data"
 
     def premises(self, study: Study) -> Iterator[Premise]:
         name, bounded = "the truth is a fixed point, to rounding", list(super().premises(study))

@@ -220,8 +220,11 @@ def sampled_rate(study: Study) -> Rate:
     mu, proved = least_mu(pairs) or 0.0, proved_lipschitz(study.of_prior, scheme.shift)
     is_proved = proved is not None and scheme.prior_factor(proved) * q() < 1
     k = scheme.prior_factor(proved) if proved is not None and is_proved else measured()
-    if not is_proved and k * q() < 1:
-        k = max(k, scheme.prior_factor(_searched(study, scheme.shift) / (1 + study.prior_tolerance)))
+    # Other checks share the search for Lip(D), and Lip(D - shift I) is at least that less the shift.
+    for shift in dict.fromkeys([0.0, scheme.shift]):
+        if not is_proved and k * q() < 1:
+            least = _searched(study, shift) / (1 + study.prior_tolerance) - (scheme.shift - shift)
+            k = max(k, scheme.prior_factor(max(0.0, least)))
     if k * q() < 1:
         pairs = pairs + study.shared(_endings)
         mu, k = least_mu(pairs) or 0.0, k if is_proved else max(k, measured())
