@@ -36,13 +36,22 @@ def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False, con
         return 0.0
     # Unless they are counts, exact zeros only pad the measurements to a grid, or have been clipped.
     seen = (operator.measured(torch.ones_like(y)) if zeros_count else y) != 0
-    level, at_most = _in_quiet_directions(operator, y / peak, Entries(seen), constants)
+    level, at_most = _in_quiet_directions(
+        operator, _without_pedestal(operator, y / peak, seen), Entries(seen), constants
+    )
     if level < 0.9 * at_most and (sharpness := _sharpness(operator, y)):
         unclipped = seen if zeros_count else seen & (y.abs() < peak)
         if (flat := _in_flat_places(operator, y / peak, Entries(unclipped), constants)) < at_most:
             # Mixing pixels also mixes detail into flat places, and an estimate had better be too low.
             level = flat if sharpness > 0.9 else max(level, math.sqrt(sharpness) * flat)
     return peak * level
+
+
+def _without_pedestal(operator: Operator, y: Tensor, seen: Tensor) -> Tensor:
+    """A constant image that is far brighter than the picture on it would leak into the quiet directions."""
+    of_ones = operator.A(torch.ones_like(operator.A_adjoint(y))) * seen
+    rest = y - each(ratio(dot(of_ones, y), dot(of_ones, of_ones)), y) * of_ones
+    return rest if 0 < 10 * norm(rest) < norm(y) else y
 
 
 def _sharpness(operator: Operator, y: Tensor) -> float:

@@ -6,19 +6,29 @@ from torch.nn.functional import pad
 
 from ..core.operator import Operator
 
-TAIL, REACH = 0.02, 3.0
-"""The range of an image leaves out this share at each end, and a spike stands out by this many such ranges."""
+TAILS, REACH = (0.02, 0.1), 3.0
+"""The range of an image leaves out one of these shares at each end, and a spike stands out by this many such ranges."""
+GLARE = 10.0
+"""In ranges: what a network is shown at most of a line or an object, since its error grows with what it sees."""
 
 
-def isolated_spikes(image: Tensor, seen: Tensor | None = None, spread: float = 0.0) -> Tensor:
+def _range(values: Tensor, tail: float) -> tuple[float, float]:
+    low, high = (float(values.kthvalue(round(share * len(values))).values) for share in (tail, 1 - tail))
+    return low, high
+
+
+def isolated_spikes(image: Tensor, seen: Tensor | None = None, spread: tuple[float, float] | None = None) -> Tensor:
     """How far each spike of one real image stands out from its neighbours, and zero elsewhere.
 
-    Only pixels that are `seen` count. With a `spread`, no neighbour may have risen by that share of the spike.
+    Only pixels that are `seen` count. `spread` has the shares of a real point that its brightest and its middle
+    neighbour would show; a spike's neighbours show far less.
     """
     values, spikes = (image.flatten() if seen is None else image[seen]), torch.zeros_like(image)
-    if len(values) * TAIL < 1:
+    if len(values) * TAILS[0] < 1:
         return spikes
-    low, high = (float(values.kthvalue(round(share * len(values))).values) for share in (TAIL, 1 - TAIL))
+    (low, high), inner = (_range(values, tail) for tail in TAILS)
+    if are_many := high - low > GLARE * (inner[1] - inner[0]) > 0:
+        low, high = inner
     limit = REACH * (high - low)
     suspects = (image > high + limit) | (image < low - limit)
     suspects = suspects if seen is None else suspects & seen
@@ -32,11 +42,20 @@ def isolated_spikes(image: Tensor, seen: Tensor | None = None, spread: float = 0
     is_alone = excess.abs() > limit
     raised = ((neighbours - usual[:, None]) / excess[:, None]).nan_to_num(0).amax(1)
     if spread:
-        is_alone &= raised < spread
-    elif int((~is_alone | (raised > 0.3)).sum()) > max(4, len(excess) // 4):
+        lifted = (usual - (low + high) / 2).abs() + (high - low) / 2  # which a few more spikes beside it do not change
+        is_alone &= (raised < spread[0] / 4) | ((spread[1] > 0.2) & (lifted < spread[1] / 4 * excess.abs()))
+    elif int((~is_alone | (raised > 0.3)).sum()) > max(4, len(excess) // (2 if are_many else 4)):
         return spikes  # so many touch each other that they are thin lines or small objects
     spikes[suspects] = excess * is_alone
     return spikes
+
+
+def _glare(image: Tensor) -> Tensor:
+    """What lies over `GLARE` ranges beyond the rest of an image."""
+    if image.numel() * TAILS[0] < 1:
+        return torch.zeros_like(image)
+    low, high = _range(image.flatten(), 2 * TAILS[0])
+    return (image - image.clamp(low - GLARE * (high - low), high + GLARE * (high - low))) * (high > low)
 
 
 def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -45,8 +64,13 @@ def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
     There is none where the operator spreads every point: the spikes are then faults of the detector.
     """
     seen = operator.measured(torch.ones_like(y)) != 0
-    if y.is_complex() or y.ndim != 4 or not (spikes := isolated_spikes(y, seen)).any():
+    if y.is_complex() or y.ndim != 4:
         return torch.zeros_like(y), None
+    spikes = isolated_spikes(y, seen)
+    if (glare := _glare(y - spikes)).any() and seen.all() and torch.equal(operator.A_adjoint(y.clone()), y):
+        spikes = spikes + glare  # only in denoising, where no other pixel is estimated from these
+    if not spikes.any():
+        return spikes, None
     image = operator.A_adjoint(spikes.clone())
     again = operator.A(image.clone())
     if (gain := float((again * spikes).sum() / spikes.square().sum())) <= 0:
@@ -55,7 +79,7 @@ def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
         return spikes, image / gain
     point = torch.zeros_like(image).flatten()
     point[image.abs().argmax()] = 1
-    largest, next_largest = operator.A(point.view(image.shape)).abs().flatten().topk(2).values.tolist()
+    largest, next_largest, *_, middle = operator.A(point.view(image.shape)).abs().flatten().topk(6).values.tolist()
     if next_largest <= 0.05 * largest:  # a real point is so sharp that nothing tells it from a fault
         return torch.zeros_like(y), None
-    return isolated_spikes(y, seen, next_largest / largest / 4), None
+    return isolated_spikes(y, seen, (next_largest / largest, middle / largest)), None

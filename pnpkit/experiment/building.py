@@ -143,7 +143,7 @@ class Builder:
 
 
 def _mention_spikes(survey: Survey, count: int, are_kept: bool) -> None:
-    pixels = f"{count} isolated pixel{'s' * (count > 1)} far beyond all the others"
+    pixels = f"{count} {'' if are_kept else 'isolated '}pixel{'s' * (count > 1)} far beyond all the others"
     if are_kept:
         survey.inferred.append(f"The prior did not see {pixels}, which the result has as measured.")
     else:

@@ -13,8 +13,9 @@ from ..core.errors import InputError, times
 from ..core.image import Grid, Image, arranged
 from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
-from ..io.layout import with_axes
+from ..io.layout import with_axes, with_complex_values
 from ..io.reader import Reader
+from ..plugins.operators.options import KSpaceConfig
 from ..registry import ArraySource
 from ..spec.model import Data, Spec, unbatched
 
@@ -129,6 +130,8 @@ def _greyed(image: Image, slices: np.ndarray, data: Data) -> tuple[Image, np.nda
 
 def _measurements(image: Image, source: ArraySource, spec: Spec) -> Input:
     dims, sampling = spec.operator.slice_dims, spec.operator.picture_sampling()
+    if isinstance(spec.operator, KSpaceConfig):
+        image = with_complex_values(image)
     if sampling or dims in (2, 3):
         image = with_axes(image, source, dims)
     elif not image.axes_are_stated:

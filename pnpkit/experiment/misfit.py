@@ -13,7 +13,7 @@ from .survey import Survey
 
 PRIOR_SHARE, LEAST_ESTIMATE = 0.03, 0.01
 """As shares of the variation of y: what any prior may leave unexplained, and the least noise that an estimate shows."""
-TOO_LARGE, DIMMING = 2.0, 0.05
+TOO_LARGE, DIMMING, NEGATIVE = 2.0, 0.05, 0.1
 MEDIAN_TO_RMS = 1.4826
 
 
@@ -39,11 +39,16 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
             f"is {noise * survey.scale:.3g}. Check the operator, data.noise and the prior's strength."
         )
     elif not fidelity.gaussian:
-        lost, light = float((y - expected).sum().real), float(y.sum().abs()) or 1.0
+        lost, light, x = float((y - expected).sum().real), float(y.sum().abs()) or 1.0, blocks["x"].real
         if abs(lost) > max(DIMMING * light, 3 * noise * count):
             warning = (
                 f"The result has {abs(lost) / light:.0%} {'less' if lost > 0 else 'more'} light than was measured. "
-                "Use a weaker prior, or the default one."
+                + ("Use a weaker prior, or the default one." if y.sum() > 0 else "Check fidelity.background.")
+            )
+        elif (dark := -float(x.clamp_max(0).sum())) > NEGATIVE * float(x.sum()) > 0:
+            warning = (
+                f"The result's negative values add up to {dark / float(x.sum()):.0%} of its light, so the noise has "
+                "been amplified. Use a stronger prior, or the default one."
             )
     return figure, warning
 

@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,6 +20,8 @@ _PLAIN_DATA = (
     *("numpy.dtype", "numpy.ndarray", "argparse.Namespace", "types.SimpleNamespace"),
     *(f"{module}.{name}" for module in ("pathlib", "pathlib._local") for name in ("PosixPath", "WindowsPath")),
     *(f"datetime.{name}" for name in ("datetime", "date", "timedelta")),
+    *(f"builtins.{name}" for name in ("range", "list", "dict", "int", "float")),
+    "torch.torch_version.TorchVersion",
 )
 _REMEDY = "save it with torch.save(model.state_dict(), ...)"
 
@@ -58,7 +61,8 @@ def _loaded(file: Path) -> object:
 
         return load_file(file)
     try:
-        with torch.serialization.safe_globals([(_Skipped, name) for name in _PLAIN_DATA]):
+        logs: list[Any] = [(lambda *_: {}, "collections.defaultdict"), (lambda *_: [], "collections.deque")]
+        with torch.serialization.safe_globals([*logs, *((_Skipped, name) for name in _PLAIN_DATA)]):
             return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
@@ -69,6 +73,8 @@ def _loaded(file: Path) -> object:
 
 def _state_dicts(value: object, rank: int, place: Place = ()) -> Iterator[tuple[Place, Mapping[str, object]]]:
     """Each mapping that holds a tensor of at least this rank, with the keys that lead to it."""
+    if isinstance(value, list | tuple):
+        value = {str(position): entry for position, entry in enumerate(value) if isinstance(entry, Mapping)}
     if not isinstance(value, Mapping):
         return
     entries = {key: entry for key, entry in value.items() if isinstance(key, str)}

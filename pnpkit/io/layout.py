@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NoReturn
 
+import numpy as np
+
 from ..core import formats
 from ..core.errors import InputError, times
 from ..core.image import Image
@@ -45,6 +47,17 @@ def with_axes(image: Image, origin: object, slice_dims: int | None = None) -> Im
         return image
     words = in_words(axes).replace("channel", "coil") if slice_dims else in_words(axes)
     return image.noting(f"The {times(shape)} array was read as {words}; data.axes states its axes.")
+
+
+def with_complex_values(image: Image) -> Image:
+    """k-space is complex, so in a real array a dimension of length 2 holds its two parts, as in PyTorch and deepinv."""
+    values = image.values
+    if image.axes is not None or values.dtype.kind not in "if" or values.ndim < 3 or 2 not in values.shape:
+        return image
+    axis = values.ndim - 1 if values.shape[-1] == 2 else values.shape.index(2)
+    real, imaginary = np.moveaxis(values.astype(np.result_type(values, np.float32)), axis, 0)
+    sentence = f"Dimension {axis} of the {times(values.shape)} array was read as the real and the imaginary part."
+    return replace(image, values=real + 1j * imaginary).noting(sentence)
 
 
 def slice_axis(image: Image) -> int:

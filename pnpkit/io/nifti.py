@@ -12,7 +12,12 @@ from ..core.limits import require_entries
 from .containers import medical_library
 from .quantising import Quantiser
 
-_STORED = "yxztc"
+
+def _stored_axes(shape: tuple[int, ...]) -> str:
+    """A single slice may lie across any of the three axes of space."""
+    if len(shape) < 3 or shape[2] == 1 or shape[:2].count(1) != 1:
+        return "yxztc"
+    return "zyxtc" if shape[0] == 1 else "yzxtc"
 
 
 def read(file: Path) -> Image:
@@ -28,7 +33,9 @@ def read(file: Path) -> Image:
     axes = "tzcyx" if voxels.shape[3] > 1 else "zcyx"
     is_scaled = (volume.dataobj.slope, volume.dataobj.inter) != (1, 0)
     return Image(
-        arranged(voxels, _STORED, axes).astype(np.complex64 if np.iscomplexobj(voxels) else np.float32),
+        arranged(voxels, _stored_axes(volume.shape), axes).astype(
+            np.complex64 if np.iscomplexobj(voxels) else np.float32
+        ),
         axes,
         affine=volume.affine,
         header=(type(volume), volume.header, is_scaled),
@@ -41,7 +48,8 @@ def write(image: Image, quantise: Quantiser) -> list[bytes]:
     assert image.axes is not None
     nibabel = medical_library("nibabel", "NIfTI")
     kind, header, is_scaled = image.header or (nibabel.Nifti1Image, nibabel.Nifti1Header(), False)
-    voxels, dtype, header = arranged(image.values, image.axes, _STORED), header.get_data_dtype(), header.copy()
+    stored = _stored_axes(header.get_data_shape())
+    voxels, dtype, header = arranged(image.values, image.axes, stored), header.get_data_dtype(), header.copy()
     if image.colour == "rgb":
         dtype = np.dtype([(name, "u1") for name in "RGB"])
         voxels = np.ascontiguousarray(quantise(voxels, np.uint8)).view(dtype)
@@ -50,8 +58,10 @@ def write(image: Image, quantise: Quantiser) -> list[bytes]:
         dtype = voxels.dtype
     while voxels.ndim > len(header.get_data_shape()) and voxels.ndim > 2 and voxels.shape[-1] == 1:
         voxels = voxels[..., 0]
-    move = np.diag([image.grid.step, image.grid.step, 1, 1])
-    move[:3, 3] = (*image.grid.start, 0 if "z" in image.axes else image.index or 0)
+    steps = {"y": image.grid.step, "x": image.grid.step, "z": 1}
+    starts = {"y": image.grid.start[0], "x": image.grid.start[1], "z": 0 if "z" in image.axes else image.index or 0}
+    move = np.diag([*(steps[letter] for letter in stored[:3]), 1.0])
+    move[:3, 3] = [starts[letter] for letter in stored[:3]]
     header.extensions.clear()
     header.set_data_dtype(dtype)
     volume = kind(voxels, image.affine, header)

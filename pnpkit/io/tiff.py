@@ -41,6 +41,9 @@ class Header:
 
 def read(file: Path, index: int | None = None) -> Image:
     """`index` chooses among images of different kinds, if the file has such; the result's `index` is then set."""
+    with file.open("rb") as stream:
+        if stream.read(2) not in (b"II", b"MM"):  # another kind of picture under this name
+            return replace(pictures.read(file), header=Header({"resolutionunit": "inch"}))
     with _refusing_damage(file), tifffile.TiffFile(file) as tiff:
         series = [one for one in tiff.series if not one.keyframe.is_reduced] or tiff.series[:1]
         chosen = None

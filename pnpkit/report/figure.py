@@ -15,6 +15,8 @@ from ..io.pictures import displayable
 
 _HEIGHT, _LINE_HEIGHT = 3.6, 0.18
 """In inches."""
+_RINGING = 0.25
+"""Negative values beyond this share of the peak belong to the picture, as air does in CT."""
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
@@ -23,7 +25,8 @@ def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
     elif item.scale == item.white or item.image is None:
         low, high = 0.0, item.scale
     else:
-        low, high = 0.0, float(item.image.abs().max())
+        low, high = value_range(item.image.cpu().numpy() / (peak := float(item.image.abs().max()) or 1.0))
+        low, high = peak * low * (low < -_RINGING), peak * high
     return displayable(image.cpu().numpy(), (low, high))
 
 

@@ -60,6 +60,8 @@ def _files(pattern: str | os.PathLike[str], info: ValidationInfo) -> list[Path]:
             return visible
     if not places[0].is_dir() and not glob.has_magic(str(pattern)):
         raise missing(places[0])
+    if places[0].is_dir() and any(entry.is_dir() for entry in places[0].iterdir()):
+        raise ValueError(f"{places[0]} has no readable file of its own; for those in its folders, write {pattern}/**/*")
     raise ValueError(f"{places[0]} has no readable file; expected {', '.join(formats.READABLE)}")
 
 

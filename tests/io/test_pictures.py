@@ -212,3 +212,9 @@ def test_what_the_format_cannot_hold_is_clipped_and_reported(cli, tmp_path, dtyp
     held = wanted.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     assert_allclose(tifffile.imread("out/a.tif"), held, atol=1)
     assert status == 0 and f"warning: a.tif cannot hold {(held != wanted).sum()} of the values" in output
+
+
+def test_another_kind_of_picture_under_a_tiffs_name(tmp_path):
+    Image.fromarray(COLOUR).save(tmp_path / "scan.tif", "PNG")
+    passed_through(tmp_path / "scan.tif", tmp_path / "out")
+    assert_array_equal(tifffile.imread(tmp_path / "out/scan.tif"), COLOUR)

@@ -193,3 +193,30 @@ def test_a_series_comes_back_derived_and_in_place(series, tmp_path):
     assert len({result.SOPInstanceUID for result in (before, *results)}) == 7
     assert {result.SeriesInstanceUID for result in results} == {after.SeriesInstanceUID} != {before.SeriesInstanceUID}
     assert len(list((tmp_path / "out/previous/knee").iterdir())) == 6
+
+
+@pytest.mark.parametrize("across", [0, 1])
+def test_a_single_sagittal_or_coronal_slice_is_one_image(tmp_path, across):
+    voxels = np.expand_dims(GREY.astype(np.float32), across)
+    nibabel.save(nibabel.Nifti1Image(voxels, np.diag([2.0, 3, 4, 1])), file := tmp_path / "slice.nii")
+    assert_array_equal(slices(file), GREY[None, None])
+    passed_through(file, tmp_path / "same")
+    assert_allclose(nibabel.load(tmp_path / "same/slice.nii").get_fdata(), voxels, atol=1e-3)
+    passed_through(file, tmp_path / "finer", "downsample")
+    finer = nibabel.load(tmp_path / "finer/slice.nii")
+    assert finer.shape == np.expand_dims(np.zeros((24, 30)), across).shape
+    assert_allclose(finer.header.get_zooms(), [(2, 1.5, 2), (1, 3, 2)][across])
+    assert_allclose(finer.affine[:3, 3], [(0, -0.75, -1), (-0.5, 0, -1)][across])
+
+
+def test_a_study_of_folders_names_the_pattern_that_reads_it(tmp_path):
+    saved(dicom(COUNTS[0]), tmp_path / "series" / "IM1")
+    with pytest.raises(pnpkit.InputError, match=r"write .*/\*\*/\*"):
+        entries(tmp_path)
+    assert len(entries(f"{tmp_path}/**/*")) == 1
+
+
+def test_a_preview_shows_negative_values_that_belong_to_the_picture(tmp_path):
+    np.save(file := tmp_path / "hounsfield.npy", GREY * 8.0 - 1000)
+    passed_through(file, tmp_path / "out")
+    assert np.corrcoef(read_image(tmp_path / "out/hounsfield.png").values.ravel(), GREY.ravel())[0, 1] > 0.999

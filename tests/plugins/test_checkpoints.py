@@ -1,7 +1,7 @@
 """Checkpoints as training scripts leave them, each against the module that was saved."""
 
 import argparse
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -189,3 +189,17 @@ def test_a_guarantee_states_what_was_assumed_of_a_checkpoint(saved):
     report = pnpkit.check(data=picture(8), operator="mri", prior=saved(weights, output="image"), budget=0.1)
     averaged = next(found for found in report.guarantees if found.result == "AVG")
     assert averaged.basis == "certified" and "the activation is ReLU" in averaged.summary
+
+
+def test_logs_beside_the_weights_and_a_tuple_around_them(saved):
+    network, state = named(numbered("{}", stop=3))
+    logs = {"losses": defaultdict(list, train=[0.1]), "recent": deque([0.1], 5), "epochs": range(3)}
+    assert_is(saved({"model": state, "torch": torch.__version__, **logs}), network)
+    assert_is(saved((state, 7)), network)
+
+
+def test_a_model_and_its_average_in_one_state_dict_are_not_chained(saved):
+    _, state = named(numbered("{}", stop=3))
+    both = {f"{prefix}.{name}": tensor for prefix in ("model", "ema") for name, tensor in state.items()}
+    with pytest.raises(pnpkit.InputError, match=r'several networks, which begin at "model\.0" and "ema\.0"'):
+        prior_of(saved(both))

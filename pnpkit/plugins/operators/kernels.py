@@ -12,6 +12,8 @@ from .options import KernelConfig
 
 LEAST_PEAK_COUNT = 50
 """An array with no negative lobe and a peak this high is a measurement, and no filter with a gain."""
+MOST_GAIN = 3
+"""Real measurements are hardly ever made with a blur that is brighter or dimmer by more than this."""
 
 
 def read(ctx: BuildContext, source: ArraySource, config: KernelConfig | None = None) -> Tensor:
@@ -47,7 +49,7 @@ def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bo
     if normalise and abs(total) <= 1e-6 * float(kernel.abs().sum()):
         raise InputError(f"the kernel in {source} sums to 0, so it cannot be scaled to 1; remove normalise")
     if normalise is not None:
-        return kernel / total if normalise else kernel
+        return _to_unit_sum(kernel, ctx, source) if normalise else kernel
     is_picture = ctx.image(source).format in formats.PICTURES
     if not (total > 0 and (kernel.min() >= -peak / 4 or (is_picture and total > 0.1 * kernel.abs().sum()))):
         return kernel
@@ -55,13 +57,45 @@ def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bo
     if is_picture or is_whole or peak >= LEAST_PEAK_COUNT:
         if abs(total - 1) > 1e-3:
             ctx.infer("The kernel was scaled to sum to 1; normalise: false keeps its gain.")
-        return kernel / total
+        return _to_unit_sum(kernel, ctx, source)
+    if ctx.measurements is not None and kernel.numel() >= 25 and not 1 / MOST_GAIN <= total <= MOST_GAIN:
+        raise InputError(
+            f"the kernel in {source} sums to {total:.3g}, which would divide the result's brightness by that; "
+            "set normalise: true to scale it to 1, or normalise: false if that is meant"
+        )
     if ctx.measurements is not None and abs(total - 1) > 0.05:
         ctx.warn(
             f"The kernel sums to {total:.3g}, so the result's brightness is divided by that. "
             "Set normalise: true to scale it to 1, or false if that is meant."
         )
     return kernel
+
+
+def _to_unit_sum(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> Tensor:
+    """Without a camera's offset, which would spread much of each point's light over the whole window."""
+    border = torch.cat([kernel[0], kernel[-1], kernel[:, 0], kernel[:, -1]])
+    floor, peak = kernel.median(), kernel.max()
+    if min(kernel.shape) >= 7 and border.min() > 0.9 * peak > 2 * kernel.min():
+        raise InputError(f"the kernel in {source} is dark on a bright ground; invert it, so that no light is black")
+    is_flat = (kernel - floor).abs().median() < 0.1 * floor and border.median() > 0.9 * floor
+    if min(kernel.shape) >= 7 and is_flat and peak > 1.5 * floor and floor * kernel.numel() > 0.05 * kernel.sum():
+        ctx.infer(f"The kernel's flat background, {floor / peak:.1%} of its peak, was subtracted.")
+        kernel = kernel - floor
+    return kernel / kernel.sum()
+
+
+def _require_a_centre(profiles: list[Tensor], ctx: BuildContext, source: ArraySource) -> None:
+    """A kernel that lies to one side, as after padding or a careless crop, shifts the result."""
+    offsets = [torch.arange(len(profile)) - len(profile) // 2 for profile in profiles]
+    shift = max(abs(float(profile @ offset.double())) for profile, offset in zip(profiles, offsets, strict=True))
+    near = min(float(p[o * (p @ o.double()).sign() <= 0].sum()) for p, o in zip(profiles, offsets, strict=True))
+    if shift > 3 and near < 0.01:
+        raise InputError(
+            f"the kernel in {source} lies {shift:.0f} pixels from its entry (height // 2, width // 2), which would "
+            "shift the picture; crop it around its centre, or set origin: centre if that is meant"
+        )
+    if shift > 1.5:
+        ctx.infer(f"The kernel's weight lies {shift:.1f} pixels off its centre, and so shifts the result.")
 
 
 def _origin(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> str:
@@ -73,6 +107,8 @@ def _origin(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> str:
     quarters = [(len(profile) + 2) // 4 for profile in profiles]
     ends = [(profile[: n + 1].sum(), profile[-n:].sum()) for profile, n in zip(profiles, quarters, strict=True)]
     if any(near + far < 0.9 for near, far in ends) or weight[0, 0] < 0.1 * weight.max():
+        if ctx.measurements is not None:
+            _require_a_centre(profiles, ctx, source)
         return "centre"
     if any(min(profile[1], profile[-1]) > 0.02 * profile[0] for profile in profiles):
         ctx.infer("The kernel is taken to be laid out for an FFT, around its corner; origin states its layout.")

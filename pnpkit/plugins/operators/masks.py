@@ -12,6 +12,7 @@ from ...core.errors import InputError, times
 from ...core.image import Image
 from ...core.tensors import Shape
 from ...registry import ArraySource, BuildContext
+from .mistaken_kspace import require_kspace
 from .options import DEFAULT_RATIO, KSpaceConfig
 
 _OTHER = {"centre": "corner", "corner": "centre"}
@@ -72,30 +73,24 @@ def kspace_mask(config: KSpaceConfig, ctx: BuildContext) -> Tensor:
                 f"the k-space seems to have DC at the {_OTHER[config.dc]}, where nearly all its energy lies. "
                 f"Set dc: {_OTHER[config.dc]}, or trust_dc: true"
             )
-        _require_a_grid(power, config)
+        if not config.trust_dc:
+            require_kspace(kspace.reshape(-1, *power.shape).to(torch.complex128), config, ctx)
         if config.mask is None and config.ratio is None:
             return (power > 0).double() if power.any() else torch.ones_like(power)
     if config.mask is not None:
         mask = read(ctx, config.mask)
         check_dc(mask, config, f"the mask in {config.mask}")
-        return mask
-    size, ratio = ctx.shape[1:], config.ratio or DEFAULT_RATIO
-    centred = radial(size, ratio) if config.pattern == "radial" else cartesian(size, ratio, ctx.generator())
-    mask = centred if config.dc == "centre" else torch.fft.ifftshift(centred)
+    else:
+        size, ratio = ctx.shape[1:], config.ratio or DEFAULT_RATIO
+        centred = radial(size, ratio) if config.pattern == "radial" else cartesian(size, ratio, ctx.generator())
+        mask = centred if config.dc == "centre" else torch.fft.ifftshift(centred)
     if kspace is None or not power.any() or power[mask != 0].all():
         return mask
-    ctx.infer("Of the points that ratio draws, only those that the k-space holds are used.")
+    if not power[mask != 0].any():
+        raise InputError("the k-space is zero wherever the mask measures; remove mask and ratio to use its own samples")
+    chosen = "ratio draws" if config.mask is None else "the mask marks"
+    ctx.infer(f"Of the points that {chosen}, only those that the k-space holds are used.")
     return mask * (power > 0)
-
-
-def _require_a_grid(power: Tensor, config: KSpaceConfig) -> None:
-    """Every spoke passes through DC, so all are about as strong. On a grid, the lines far from DC are faint."""
-    evenness = [float(lines.median() / lines.max()) for lines in (power.sum(0), power.sum(1)) if len(lines) >= 8]
-    if len(evenness) == 2 and max(evenness) > 0.5 and min(evenness) < 0.002 and power.all() and not config.trust_dc:
-        raise InputError(
-            "every line of the k-space has a peak as high as DC's, so these seem to be spokes and no Cartesian "
-            "grid; pattern only draws masks on a grid. Grid them first, or set trust_dc: true if it is one"
-        )
 
 
 def radial(size: Shape, ratio: float) -> Tensor:

@@ -85,6 +85,16 @@ def _is_blank(ctx: BuildContext, where: np.ndarray) -> bool:
     return bool((values == _commonest(values)).mean() > 0.9)
 
 
+def _shows_more_elsewhere(ctx: BuildContext, marked: np.ndarray) -> bool:
+    """Whether a few patches would be kept of real measurements whose other pixels hold more than noise."""
+    y = ctx.measurements
+    if y is None or y.shape[-2:] != marked.shape or marked.mean() > 0.25 or _is_scattered(marked):
+        return False
+    values = y.real.reshape(-1, *marked.shape).sum(0).cpu().numpy()
+    steps = np.diff(values, axis=1)[~marked[:, 1:] & ~marked[:, :-1]]
+    return bool(steps.size and steps.std() < values[~marked].std())  # for noise, steps are 1.4 times as large
+
+
 def _is_scattered(pixels: np.ndarray) -> bool:
     """Whether they lie beside each other hardly more often than by chance."""
     pairs = max((pixels[1:] & pixels[:-1]).sum(), (pixels[:, 1:] & pixels[:, :-1]).sum())
@@ -100,5 +110,5 @@ def _require_plain_polarity(ctx: BuildContext, strength: np.ndarray, is_picture:
         raise InputError(f"the measurements are blank at {marked_pixels}, which would count as measured; {_CHOICE}")
     share = marked.mean()
     is_sampling = _is_scattered(marked) and (share > 0.1 or ctx.measurements is None)  # fewer may be dust
-    if is_picture and share < 0.5 and not is_sampling:
+    if (is_picture or _shows_more_elsewhere(ctx, marked)) and share < 0.5 and not is_sampling:
         raise InputError(f"{marked_pixels} cover only {share:.0%} of it, and look painted; {_CHOICE}")

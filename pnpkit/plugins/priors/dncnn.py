@@ -88,6 +88,7 @@ class StoredLayers:
                 ) from None
             by_storage = True
         if by_storage:
+            self._require_one_network(widths, of_image)
             ctx.infer(f"The layers in {file.name} are taken to run in the order in which they are stored.")
             names, before = as_stored
         self.convolutions, self.norms = {name: found[name] for name in names}, dict[str, Module]()
@@ -122,6 +123,15 @@ class StoredLayers:
                 "use weights for grey images"
             )
         return chain
+
+    def _require_one_network(self, widths: Mapping[str, tuple[int, int]], of_image: int) -> None:
+        """A model and its running average, saved under two prefixes, would chain into one of twice the depth."""
+        firsts = [name for name, (outputs, inputs) in widths.items() if inputs == of_image != outputs]
+        if len(firsts) > 1:
+            raise InputError(
+                f'{self._file} seems to hold several networks, which begin at "{firsts[0]}" and "{firsts[1]}"; '
+                "save the one that you mean on its own"
+            )
 
     def _convolution(self, name: str, module: Module) -> tuple[Tensor, Tensor | None]:
         weight, bias = _weight(module), module.get("bias")
