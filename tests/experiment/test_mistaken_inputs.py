@@ -91,3 +91,11 @@ def test_an_array_that_marks_the_damage_is_not_taken_for_what_is_measured():
         solved(np.where(rows, 0.9 + noise, PHOTO), {"type": "inpainting", "mask": rows})
     kept = solved(rows * PHOTO + noise, {"type": "inpainting", "mask": rows}).image[0].numpy()
     assert np.allclose(kept[rows], (PHOTO + noise)[rows], atol=1e-5)
+
+
+def test_spokes_of_unequal_strength_are_no_grid():
+    spokes = np.fft.fftshift(
+        np.fft.fft(skimage.transform.radon(PHOTO, np.arange(0, 180, 8.0), circle=False), 128, 0), 0
+    )
+    with pytest.raises(pnpkit.InputError, match="spokes"):
+        solved(spokes * np.geomspace(1, 0.4, spokes.shape[1]), "mri", complex=True)

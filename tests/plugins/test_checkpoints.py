@@ -203,3 +203,12 @@ def test_a_model_and_its_average_in_one_state_dict_are_not_chained(saved):
     both = {f"{prefix}.{name}": tensor for prefix in ("model", "ema") for name, tensor in state.items()}
     with pytest.raises(pnpkit.InputError, match=r'several networks, which begin at "model\.0" and "ema\.0"'):
         prior_of(saved(both))
+
+
+def test_only_a_network_that_follows_its_input_seems_to_output_the_image(saved):
+    network = nn.Sequential(nn.Conv2d(1, 1, 3, padding=1))
+    nn.init.zeros_(network[0].weight), nn.init.constant_(network[0].bias, 0.5)
+    assert_is(saved(network.state_dict()), network)
+    nn.init.constant_(network[0].weight, 1 / 9), nn.init.zeros_(network[0].bias)
+    with pytest.raises(pnpkit.InputError, match="seems to output the image"):
+        prior_of(saved(network.state_dict()))

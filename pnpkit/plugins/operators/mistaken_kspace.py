@@ -12,9 +12,9 @@ from .options import KSpaceConfig
 def require_kspace(kspace: Tensor, config: KSpaceConfig, ctx: BuildContext) -> None:
     """`kspace` is (coil, height, width)."""
     power = kspace.abs().square().sum(0)
-    _require_a_grid(power)
     if min(power.shape) < 8 or power.min() == power.max():
         return
+    _require_a_grid(power)
     if not kspace.imag.any() and kspace.real.min() >= 0 and power.count_nonzero() > 8:
         raise InputError(
             "the k-space has neither a phase nor a sign, so it seems to be a magnitude or a picture; give the "
@@ -34,10 +34,13 @@ def require_kspace(kspace: Tensor, config: KSpaceConfig, ctx: BuildContext) -> N
 
 def _require_a_grid(power: Tensor) -> None:
     """Every spoke passes through DC, so all are about as strong. On a grid, the lines far from DC are faint."""
-    evenness = [float(lines.median() / lines.max()) for lines in (power.sum(0), power.sum(1)) if len(lines) >= 8]
-    if len(evenness) == 2 and max(evenness) > 0.5 and min(evenness) < 0.002 and power.all():
+    lines = [power.sum(0), power.sum(1)]
+    faintest, usual = (
+        [float(measure(of_axis) / of_axis.max()) for of_axis in lines] for measure in (torch.min, torch.median)
+    )
+    if power.all() and max(faintest) > max(0.1, 50 * min(usual)):
         raise InputError(
-            "every line of the k-space has a peak as high as DC's, so these seem to be spokes and no Cartesian "
+            "every line of the k-space has a peak about as high as DC's, so these seem to be spokes and no Cartesian "
             "grid; pattern only draws masks on a grid. Grid them first, or set trust_dc: true if it is one"
         )
 

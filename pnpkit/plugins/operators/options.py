@@ -27,7 +27,7 @@ class KSpaceConfig(OperatorConfig):
     )
     pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
     dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
-    trust_dc: bool = Field(False, description="Accept a mask or k-space that does not look like one with that dc.")
+    trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
     resamples = True
 
     @model_validator(mode="after")

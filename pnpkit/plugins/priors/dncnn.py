@@ -178,5 +178,7 @@ def _weight(module: Module) -> Tensor | None:
 
 
 def _returns_its_input(chain: ConvChain) -> bool:
-    ramp = torch.linspace(0.3, 0.7, 16).expand(1, chain.channels, 16, 16)
-    return bool(norm(chain(ramp) - ramp) < 0.25 * norm(ramp))
+    """Slow waves, which no constant or shifted output matches. The border, which padding dims, is left out."""
+    wave = torch.sin(torch.arange(28) * torch.pi / 6)
+    waves = (0.5 + 0.25 * (wave + wave[:, None])).repeat(1, chain.channels, 1, 1)
+    return bool(norm((chain(waves) - waves)[..., 2:-2, 2:-2]) < 0.13 * norm(waves[..., 2:-2, 2:-2]))
