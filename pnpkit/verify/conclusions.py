@@ -1,7 +1,7 @@
 """From the checks of a spec to its report: the watch for divergence, the guarantees, and the sentence on top."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,8 @@ from .coverage import Coverage
 from .guarantees import built, guarantee
 from .report import CheckResult, Guarantee, Report
 from .runner import checking, described, run_check
-from .theory.divergence import solution_of
+from .study import Study
+from .theory.divergence import DIVERGED, fate, solution_of
 
 WATCHED_PIXELS = 1 << 19
 """At a budget of 1, how much is reconstructed to look for divergence where the spec does not name `converges`."""
@@ -21,24 +22,35 @@ def report_of(checks: list[CheckResult], coverage: Coverage, provenance: Mapping
     run = next((check for check in checks if isinstance(check.config, ConvergesConfig)), None)
     unasked, caveat = (None, "") if run else _watch(coverage)
     run = run or unasked
-    diverged = run is not None and run.verdict == "failed"
-    entries = coverage.first.registry.of_kind("theorem")
-    answers = [answer for entry in entries if (answer := _answer(entry, coverage, diverged))]
+    found = [(entry, _answer(entry, coverage)) for entry in coverage.first.registry.of_kind("theorem")]
+    promises = [answer for entry, answer in found if answer and answer.applies and built(entry).about_the_run]
+    if promises and not run:
+        run = _drift(coverage)
+    refuted = promises if run and run.verdict == "failed" else []
+    answers = [_withdrawn(answer) if answer in refuted else answer for _, answer in found if answer]
     report = Report(checks, answers, _convergence(coverage, answers, run), _scope(coverage, caveat), provenance)
     # A spec that expects such a fault is a negative control, and says itself that the method is broken.
     is_conceded = any(c.verdict == c.config.expect == "failed" and c.config.failure_is_a_fault for c in checks)
     return replace(report, checks=[*checks, unasked]) if unasked and report.ok and not is_conceded else report
 
 
+def _watched(coverage: Coverage) -> Iterator[tuple[Study, int]]:
+    """The images that the budget allows to be run."""
+    left = WATCHED_PIXELS * coverage.first.budget
+    for study, image in ((one, k) for one in coverage for k in range(len(one.parts))):
+        yield study, image
+        if (left := left - math.prod(study.shape[1:])) <= 0:
+            return
+
+
 def _watch(coverage: Coverage) -> tuple[CheckResult | None, str]:
     """The check `converges` if a run blows up, and otherwise what the runs leave open."""
-    left, stops = WATCHED_PIXELS * coverage.first.budget, list[str]()
+    stops = list[str]()
     try:
         with checking(coverage.first.seed):
-            for study, image in ((one, k) for one in coverage for k in range(len(one.parts))):
+            for study, image in _watched(coverage):
                 stops.append(solution_of(study, image).stop)
-                left -= math.prod(study.shape[1:])
-                if stops[-1] == "diverged" or left <= 0:
+                if stops[-1] == "diverged":
                     break
     except Exception as error:
         described(error)  # the check meets it again, and reports it
@@ -53,7 +65,18 @@ def _watch(coverage: Coverage) -> tuple[CheckResult | None, str]:
     return None, caveat
 
 
-def _answer(entry: Entry, coverage: Coverage, diverged: bool) -> Guarantee | None:
+def _drift(coverage: Coverage) -> CheckResult | None:
+    """The check `converges` if a run diverges slowly. It then withdraws the guarantees, and fails no spec."""
+    try:
+        with checking(coverage.first.seed):
+            if not any(study.shared(fate, image).divergence for study, image in _watched(coverage)):
+                return None
+    except Exception as error:
+        described(error)
+    return run_check(ConvergesConfig(), coverage)
+
+
+def _answer(entry: Entry, coverage: Coverage) -> Guarantee | None:
     try:
         theorem = built(entry)
     except Exception as error:
@@ -64,11 +87,12 @@ def _answer(entry: Entry, coverage: Coverage, diverged: bool) -> Guarantee | Non
     except Exception as error:
         blank = Guarantee(theorem.result or entry.name, False, "", topic=theorem.topic, citation=theorem.citation)
         return _error(replace(blank, theorem=entry.qualified), error)
-    if diverged and answer.applies and theorem.about_the_run:
-        why = "the run diverged, so it has no fixed point, or a search missed something"
-        kept = {name: getattr(answer, name) for name in ("topic", "citation", "theorem", "premises")}
-        return Guarantee(answer.result, False, f"does not apply: {why}", premise=why, **kept)
     return answer if answer.concerns_solver or theorem.always_listed else None
+
+
+def _withdrawn(answer: Guarantee) -> Guarantee:
+    kept = {name: getattr(answer, name) for name in ("topic", "citation", "theorem", "premises")}
+    return Guarantee(answer.result, False, f"does not apply: {DIVERGED}", premise=DIVERGED, **kept)
 
 
 def _error(blank: Guarantee, error: Exception) -> Guarantee:

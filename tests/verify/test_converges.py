@@ -74,3 +74,11 @@ def test_slow_divergence_is_left_to_the_check_and_withdraws_a_guarantee():
 def test_a_spec_that_expects_a_fault_may_diverge(check, ok):
     report = pnpkit.check(**UPHILL, checks=[check | {"expect": "failed"}])
     assert report.checks[0].succeeded and report.ok == ok and "diverged" in report.convergence
+
+
+def test_a_drift_withdraws_the_guarantee_and_fails_its_gate_whichever_checks_are_named():
+    parts = {"data": picture(8), "operator": "inpainting", "prior": lambda x: x + 0.01, "budget": 0.1}
+    unasked, gate = (pnpkit.check(**parts, checks=[check]) for check in ("adjoint", "guarantee"))
+    assert unasked.guarantees == pnpkit.check(**parts, checks=["converges"]).guarantees
+    assert "diverged" in unasked.convergence and not unasked.guarantees[0].applies
+    assert unasked.ok and not gate.ok

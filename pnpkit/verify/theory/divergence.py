@@ -15,6 +15,8 @@ from ..study import Study
 
 BATCH_PIXELS = 1 << 16
 FAR_STEPS = 12
+DIVERGED = "the run diverged, so it has no fixed point, or a search missed something"
+"""Why a theorem on the run says nothing, although its premises hold."""
 
 
 @dataclass(frozen=True)
