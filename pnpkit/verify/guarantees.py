@@ -82,6 +82,15 @@ def _standing(findings: Sequence[_Finding]) -> dict[str, str]:
     return found
 
 
+def _for_all(premise: Premise, failing: list[_Finding]) -> Premise:
+    """The premise with a range of steps that also starts high enough for the other problems."""
+    low = max(other.least_step for finding in failing for other in finding.unmet if other.name == premise.name)
+    if low <= premise.least_step or not (premise.remedy and (high := premise.largest_step)):
+        return premise
+    own = step_range((premise.least_step, high))
+    return replace(premise, remedy=premise.remedy.replace(own, step_range((low, high))) if low < high else None)
+
+
 def _unmet(blank: Guarantee, failing: list[_Finding], is_one_of_several: bool) -> Guarantee:
     def room(premise: Premise) -> float:
         return premise.largest_step or premise.largest_weight or 0.0
@@ -91,7 +100,7 @@ def _unmet(blank: Guarantee, failing: list[_Finding], is_one_of_several: bool) -
         for premise in finding.unmet:
             if premise.name not in tightest or room(premise) < room(tightest[premise.name][0]):
                 tightest[premise.name] = premise, finding.study
-    unmet = [premise for premise, _ in tightest.values()]
+    unmet = [_for_all(premise, failing) for premise, _ in tightest.values()]
     why = "; ".join(
         f"for {study.label}, {premise.failing}" if is_one_of_several else str(premise.failing)
         for premise, study in tightest.values()

@@ -32,6 +32,8 @@ class Premise:
     """The end of the weights of `relaxed` for which it would hold."""
     proofs: Sequence[Proof | None] = ()
     """The certificates that it rests on."""
+    least_step: float = 0.0
+    """The other end of those steps, where `remedy` names a range."""
 
     @property
     def holds(self) -> bool:

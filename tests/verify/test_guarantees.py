@@ -192,3 +192,14 @@ def test_a_negative_weight_on_the_prior_is_refused():
     solver.scheme = pnpkit.RedDescent(tau=-0.1)
     with pytest.raises(pnpkit.InputError, match="make it positive"):
         guarantees(["step_size"], prior="wavelet", solver=solver)
+
+
+def test_the_least_step_of_a_remedy_suits_every_input():
+    gain = torch.nn.Conv2d(1, 1, 1, bias=False)
+    gain.weight.data.fill_(-2)
+    # Only an even side has the frequency at which the blur is weakest, and the larger image comes first.
+    blur = {"type": "blur", "kernel": [[0.2, 0.6, 0.2]], "padding": "circular"}
+    parts = {"data": {"images": [picture(7), picture(6)]}, "operator": blur, "prior": gain, "budget": 0.1}
+    remedy = guarantees(["adjoint"], **parts, solver={"type": "pnp_hqs", "step": 0.1})["P1-T2"].remedy
+    assert remedy == "use steps above 25"  # where 2 / (1 + 0.2^2 step) is 1
+    assert guarantees(["adjoint"], **parts, solver={"type": "pnp_hqs", "step": 25.1})["P1-T2"].basis == "certified"

@@ -27,10 +27,6 @@ class Restricted:
     proved: bool = True
     """False where no rule has proved anything of the operator, or it does not compute in float64."""
 
-    def step_factor(self, gamma: float) -> float:
-        """The norm of I - gamma A'A, compressed to the set."""
-        return max(abs(1 - gamma * self.smallest), abs(1 - gamma * self.largest))
-
 
 def on_all_images(study: Study) -> Restricted | None:
     spectrum = _spectrum(study)

@@ -24,7 +24,7 @@ def rate_is_below_one(study: Study, rate: Rate) -> Premise:
     for candidate in (study.shared(proved_rate), rate):
         if candidate and (steps := candidate.steps()):
             remedy = f"use {step_range(steps)}" + ("" if candidate.certified else ", and check again")
-            return Premise(name, failing, remedy=remedy, largest_step=steps[1])
+            return Premise(name, failing, remedy=remedy, least_step=steps[0], largest_step=steps[1])
     if not (everywhere := on_all_images(study.of_operator)) or everywhere.smallest <= 1e-6 * everywhere.largest:
         return Premise(name, failing)
     # An injective operator can make up for a prior that stretches a little.
