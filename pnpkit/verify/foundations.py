@@ -28,7 +28,9 @@ def concerns(theorem: Theorem, study: Study) -> bool:
 
 def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     """From the cheapest to the dearest. Each is judged only if those before it hold."""
-    study.require_a_known_operator()
+    if study.is_blind:
+        remedy = "for a blind problem, read the checks block_descent and block_rate"
+        yield Premise("the operator is known", "it assumes a known operator", remedy=remedy)
     scheme = study.scheme or study.require_a_scheme()
     if not concerns(theorem, study):
         raise NotApplicable(f"it does not cover the solver's scheme, {scheme.name}")

@@ -169,9 +169,9 @@ class Report:
         if failed := [check for check in unsuccessful if check.verdict == "failed"]:
             if remedy and not proofs and failed[0].type in ("converges", "step_size"):
                 return remedy
-            if failed[0].type == "converges":
+            if (cause := next((check for check in failed if check.type != "converges"), None)) is None:
                 return "mend what the guarantee on convergence lacks; prior: certified with step: auto has it all"
-            return f"mend what {failed[0].type} found" + (", and replay its witness" if failed[0].witness else "")
+            return f"mend what {cause.type} found" + (", and replay its witness" if cause.witness else "")
         if unsuccessful:
             return f"read below why {unsuccessful[0].type} ended so, and change the method or the claim"
         if any(guarantee.basis == "certified" for guarantee in proofs):

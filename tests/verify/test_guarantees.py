@@ -203,3 +203,13 @@ def test_the_least_step_of_a_remedy_suits_every_input():
     remedy = guarantees(["adjoint"], **parts, solver={"type": "pnp_hqs", "step": 0.1})["P1-T2"].remedy
     assert remedy == "use steps above 25"  # where 2 / (1 + 0.2^2 step) is 1
     assert guarantees(["adjoint"], **parts, solver={"type": "pnp_hqs", "step": 25.1})["P1-T2"].basis == "certified"
+
+
+def test_the_advice_can_be_followed():
+    parts = {"data": picture(10), "prior": "wavelet", "budget": 0.05}
+    faulty = pnpkit.check(
+        **parts, operator="inpainting", solver=zoo.Admm(dual=-1), checks=["converges", "fixed_points"]
+    )
+    assert faulty["converges"].verdict == "failed" and "fixed_points" in faulty.advice
+    blind = pnpkit.check(**parts, operator="blind_blur", solver={"max_iter": 2}, checks=["adjoint"])
+    assert "block_descent" in blind.advice and "energy" not in str(blind)
