@@ -69,7 +69,9 @@ def test_the_readme_shows_the_demo_and_its_real_result():
 def test_the_readme_shows_what_verify_says_of_the_demo(cli):
     _, output = cli("verify", "examples/demo.yaml", "--set", "data.crop=16")
     shown = blocks("README.md", "text")[0].partition("ok:")[2].splitlines()
-    for line in (line for line in shown if not line.startswith(("adjoint", "s_rec"))):  # those depend on the size
+    for line in (
+        line for line in shown if not line.startswith(("adjoint", "fixed_points"))
+    ):  # those depend on the size
         assert " ".join(line.split()) in output
 
 

@@ -32,10 +32,9 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     path = os.pathsep.join([str(site), os.getenv("PYTHONPATH", "")])
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": path}, check=True)
     report = json.loads((tmp_path / "out/demo/report.json").read_text(encoding="utf-8"))
-    assert (
-        report["guarantees"][0]["basis"] == "certified"
-        and str(site / "pnpkit/weights/certified.safetensors") in report["inputs"]
-    )
+    assert {g["result"]: g["basis"] for g in report["guarantees"]}["DESCENT"] == "certified" and str(
+        site / "pnpkit/weights/energy.safetensors"
+    ) in report["inputs"]
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
     if item.objective:
-        axes = figure.add_axes((1 - 1.8 * width, 0.14, 0.65 * width, 0.68))
+        axes = figure.add_axes((1 - 1.84 * width, 0.14, 0.62 * width, 0.68))
         axes.plot(np.arange(-len(item.objective), 0) + item.iterations + 1, item.objective, linewidth=1)
         axes.set(xlabel="iteration")
         axes.set_title("objective", fontsize=10)

@@ -121,3 +121,8 @@ def test_the_bundled_energy_needs_nothing_else_set(cli):
     (item,) = json.loads(Path("out/result.json").read_text())["items"]
     (smoothed,) = pnpkit.solve("spec.yaml", prior="tv")
     assert item["stop"] == "converged" and never_rises(item["objective"]) and item["psnr"] > smoothed.psnr + 1
+
+
+def test_exact_and_complete_data_come_back_as_they_are():
+    (item,) = pnpkit.solve(data=picture(24), operator={"type": "inpainting", "ratio": 1}, prior="energy")
+    assert item.stop == "converged" and item.psnr > 70

@@ -182,6 +182,10 @@ def test_the_recipes_of_the_bundled_weights_are_the_ones_that_made_them():
                 key == "images" or (key == "start" and "/" in value) or within(value, whole[key])
                 for key, value in part.items()
             )
+        if isinstance(part, list) and isinstance(part[0], dict):
+            return len(part) == len(whole) and all(map(within, part, whole))
+        if isinstance(part, str) and isinstance(whole, str):
+            return whole in (part, f"pnpkit:{part}")
         return whole in (part, [part, part]) or (isinstance(whole, dict) and str(part) in str(whole))
 
     assert sum(file.stat().st_size for file in BUNDLED.values()) < 10e6
