@@ -75,8 +75,9 @@ class Builder:
         if "x" in asked and fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
             smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x"), survey.constants))
             start["x"] = smooth.to(start["x"])
-        if spec.solver.init is not None or not fidelity.is_like_squares:
-            schedule = replace(schedule, start_share=0.0)
+        schedule = self._as_the_spec_asks(
+            replace(schedule, warm_up={name: b[1] for name, b in built.items()}), fidelity
+        )
         is_free = spec.solver.leaves_step_to_schedule
         problem = Problem(
             fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_free and schedule.is_fixed
@@ -88,11 +89,15 @@ class Builder:
                 solver.init(problem, start)
             if isinstance(solver, Minimiser):
                 solver.energy(problem)
-        warm_up = {name: parts[1] for name, parts in built.items()}
-        schedule = replace(schedule, warm_up=warm_up, tol=spec.solver.tol, acceleration=spec.solver.acceleration)
-        if spec.solver.max_iter is not None:
-            schedule = replace(schedule, length=spec.solver.max_iter, is_fixed=bool(schedule.averaged_share))
         return Setup(problem, solver, start, None, schedule=schedule, spikes=kept)
+
+    def _as_the_spec_asks(self, schedule: Schedule, fidelity: Fidelity) -> Schedule:
+        config = self.spec.solver
+        if config.init is not None or not fidelity.is_like_squares:  # the start is then no linear estimate
+            schedule = replace(schedule, start_share=0.0)
+        if config.max_iter is not None:
+            schedule = replace(schedule, length=config.max_iter, is_fixed=bool(schedule.averaged_share))
+        return replace(schedule, tol=config.tol, acceleration=config.acceleration)
 
     def _context(self, group: Group, dtype: torch.dtype, survey: Survey) -> Context:
         return replace(

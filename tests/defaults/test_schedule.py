@@ -72,3 +72,9 @@ def test_the_script_prints_every_constant(tmp_path, monkeypatch, capsys):
     fit.main(tmp_path, side=16, rounds=1)
     rows = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()[1:]}
     assert list(rows) == [field.name for field in fields(Constants)] and rows["dither"] == ["0.45", "0.321"]
+
+
+def test_a_run_that_seeks_a_fixed_point_takes_the_exact_prox():
+    parts = {"data": {"images": picture(), "noise": 0.05}, "operator": {"type": "inpainting", "ratio": 1}}
+    fixed, open_ended = (pnpkit.build(**parts, solver=solver) for solver in ({}, {"max_iter": 50}))
+    assert fixed.problem.rough_prox and not (open_ended.schedule.is_fixed or open_ended.problem.rough_prox)
