@@ -1,6 +1,6 @@
 """From the conditions of one image to the objective that `descent` lowers, and the warm-up that finds its start.
 
-The bundled energy is trained on the stationary points of these objectives, so a large change here calls for training.
+The bundled energy is trained on the stationary points of these very objectives, so a change here calls for training.
 """
 
 import math
@@ -16,7 +16,6 @@ DATA_GAIN = 1.5
 """The weight of the data, over that which Bayes' rule would give them. It doubles as the coverage falls to zero."""
 ARTIFACTS, MOST_ARTIFACTS, LEAST_NOISE = 0.12, 0.35, 0.025
 """Shares of the contrast. The last is the noise that is assumed in exact data."""
-LEAST_UNSEEN = 0.6
 LEAST_LEVEL = 0.015
 """A share of the contrast. The network has seen no lower level, and would smooth too much there."""
 MOST_WEIGHT = 100
@@ -31,9 +30,6 @@ def plan_descent(conditions: Conditions) -> Schedule:
     contrast, lost = conditions.contrast, 1 - conditions.coverage
     noise = math.hypot(conditions.noise, LEAST_NOISE * contrast * max(lost, 0.02))
     artifacts = contrast * min(MOST_ARTIFACTS, ARTIFACTS * lost / math.sqrt(1.001 - lost))
-    # Exact data that hold most of a picture's power, as radial k-space does, leave less than their coverage suggests.
-    unseen = min(1.0, max(LEAST_UNSEEN, 1.1 * (1 - conditions.picture_coverage) / max(lost, 1e-9)))
-    artifacts *= 1 - (1 - unseen) * max(0.0, 1 - conditions.noise / (LEAST_NOISE * contrast))
     level, gain = LEVEL_SHARE * math.hypot(noise * (1 + 0.4 * lost), artifacts), DATA_GAIN * (1 + lost)
     level = max(level, LEAST_LEVEL * contrast)
     if conditions.data_weight:

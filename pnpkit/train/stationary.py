@@ -134,9 +134,7 @@ def _begun(
         taught = run(guide.denoise, x, [levels[-1]] * TEACHER_CALLS, 0.75) if len(levels) > 1 else None
         taught = guide.denoise(fidelity.start()["x"], x.new_full((len(x),), levels[-1])) if taught is None else taught
         x, target = x.lerp(taught, np.random.default_rng(seed).random()), clean.lerp(taught, guide.share)
-    # A crop has too few frequencies to say how much of a whole picture's power the operator would see.
-    of_picture = replace(conditions, contrast=contrast * conditions.contrast, picture_coverage=conditions.coverage)
-    final = plan_descent(of_picture)
+    final = plan_descent(replace(conditions, contrast=contrast * conditions.contrast))
     assert final.level and final.data_weight
     level, step = x.new_tensor([final.level]), x.new_tensor([final.data_weight / conditions.largest_eigenvalue])
     return {"clean": clean, "target": target, "y": fidelity.y, "point": x, "last": x, "level": level, "step": step}
