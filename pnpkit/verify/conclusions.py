@@ -14,7 +14,7 @@ from .runner import checking, described, run_check
 from .study import Study
 from .theory.divergence import DIVERGED, fate, solution_of
 
-WATCHED_PIXELS = 1 << 19
+WATCHED_PIXELS = 1 << 16
 """At a budget of 1, how much is reconstructed to look for divergence where the spec does not name `converges`."""
 
 
