@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from . import enabled
+
 _backends: Any = torch.backends
 _SWITCHES = (
     _backends,
@@ -74,3 +76,8 @@ def full_precision() -> Iterator[None]:
             found = _users.pop()
             if not _users:
                 found.apply()
+
+
+def bfloat16_pays_off(device: torch.device) -> bool:
+    """Whether this is a CPU with instructions for it. A rule, since timing would make results depend on the load."""
+    return enabled() and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..core.fidelity import Blocks
 from ..core.setup import Setup
+from ..plugins.priors.levelled import is_rough
 from ..solvers.driver import Solution, Stop, run
 from . import metrics
 from .experiment import Experiment
@@ -60,6 +61,8 @@ class Reconstruction:
     """What neither the file nor the spec stated, as sentences."""
     objective: list[float] | None = field(default=None, repr=False)
     """For `descent`: F at each iteration after the warm-up, in the units that the prior sees. A volume has the sum."""
+    precision: str = "float32"
+    """The lowest that any iteration used. The residual is always found in the spec's own."""
 
     @cached_property
     def psnr(self) -> float | None:
@@ -100,6 +103,7 @@ class _SolvedSlice:
     misfit: float | None
     warnings: list[str]
     inferred: list[str]
+    precision: str
 
 
 def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Iterator[Reconstruction]:
@@ -160,9 +164,16 @@ def _solve(
                 fit,
                 [*group.context.warnings, *survey.warnings, *filter(None, [warning])],
                 [*group.context.inferred, *survey.inferred],
+                _precision(setup),
             )
         )
     return solved
+
+
+def _precision(setup: Setup) -> str:
+    if any(map(is_rough, setup.schedule.warm_up.get("x", ()))):
+        return "bfloat16"
+    return str(setup.start["x"].real.dtype).removeprefix("torch.")
 
 
 def _gathered(of_input: Sequence[str], of_slices: list[list[str]]) -> list[str]:
@@ -217,6 +228,7 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconst
         inferred=_gathered([*entry.inferred, *units.inferred], [part.inferred for part in slices]),
         measured=None if entry.measured is None or entry.measured.is_complex() else entry.measured,
         history=worst.history,
+        precision=min(part.precision for part in slices),
         objective=_total([solution.objective for solution in solutions]),
         blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
         true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},

@@ -32,6 +32,7 @@ _FIELDS = (
     "scale",
     "seconds",
     "objective",
+    "precision",
     "misfit",
     "warnings",
     "inferred",

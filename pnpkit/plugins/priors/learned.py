@@ -1,6 +1,7 @@
 """Priors from the weights that `pnpkit train` writes."""
 
 import copy
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from ...accel.cuda_graphs import CudaGraphed
 from ...accel.layer import Activation
-from ...accel.precision import full_precision
+from ...accel.precision import bfloat16_pays_off, full_precision
 from ...accel.tiles import in_tiles
 from ...core.bounds import Bounds
 from ...core.errors import InputError
@@ -21,6 +22,7 @@ from ..networks.card import require_card
 from ..networks.energy import EnergyNetwork
 from ..networks.network import Denoiser, Network
 from ..networks.stored import shared_network
+from ..networks.unet import Unet
 from .convolutional import ConvPrior
 from .dncnn import StoredLayers
 from .energies import FrozenDensity, NetworkGradientStep
@@ -43,6 +45,11 @@ class Frozen:
 
         planes = x.reshape(-1, 1, *x.shape[2:])
         return in_tiles(denoise, planes, 1, (self.network.reach,) * 2, self.network.period).view(x.shape)
+
+    def in_bfloat16(self, x: Tensor, sigma: float) -> Tensor:
+        """Only the noise that the network finds is rounded. The image keeps its digits."""
+        with torch.autocast(x.device.type, torch.bfloat16):
+            return self(x, sigma)
 
 
 class NetworkPrior(AtLevel):
@@ -74,7 +81,7 @@ def load_energy(ctx: BuildContext, file: Path, sigma: float | None, views: int, 
     assert level is not None
     prior = NetworkGradientStep(ctx.once(("density", file), lambda: FrozenDensity(network)), level, views)
     if teacher and not sigma and ctx.conditions().is_minimised:
-        prior.denoiser = frozen(ctx, teacher)
+        prior.denoiser, prior.rough = frozen(ctx, teacher), _rough(ctx, frozen(ctx, teacher))
     return prior
 
 
@@ -90,4 +97,11 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
     level = sigma or card.sigma or ctx.schedule(is_averaged=theta is not None).level
     assert level is not None
-    return NetworkPrior(network, level, theta)
+    prior = NetworkPrior(network, level, theta)
+    prior.rough = _rough(ctx, network)
+    return prior
+
+
+def _rough(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor] | None:
+    suits = isinstance(network.network, Unet) and ctx.dtype == torch.float32
+    return network.in_bfloat16 if suits and bfloat16_pays_off(ctx.device) else None

@@ -18,6 +18,9 @@ DITHER_SEED = 1 << 20
 
 
 class AtLevel(Prior):
+    rough: Callable[[Tensor, float], Tensor] | None = None
+    """The denoiser in bfloat16, for stages whose dither is far larger than its rounding."""
+
     def __init__(self, denoiser: Callable[[Tensor, float], Tensor], sigma: float, period: int = 1) -> None:
         """`period` is the least shift that the denoiser commutes with."""
         self.denoiser, self.sigma, self.period = denoiser, sigma, period
@@ -36,6 +39,7 @@ class Stage(Prior):
         self.final, self.sigma, self.number = final, sigma, number
         self.dither, self.smoothing = schedule.dither, schedule.smoothing
         self.per_image = final.per_image
+        self.denoiser = (schedule.dither and final.rough) or final.denoiser
 
     def denoise(self, x: Tensor) -> Tensor:
         if self.smoothing:
@@ -47,7 +51,7 @@ class Stage(Prior):
         (height, width), (top, left) = turned.shape[2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
         # The network would round the size up anyway, and a GPU has fewer shapes to record if it comes that way.
         seen = pad(turned, (left, -(left + width) % period, top, -(top + height) % period), mode="replicate")
-        back = self.final.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (2, 3))
+        back = self.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (2, 3))
         return back.mT if mirrored else back
 
 
@@ -67,3 +71,8 @@ def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
     if not isinstance(final := core_of(prior), AtLevel):
         return None
     return [with_core(prior, Stage(final, level, k, schedule)) for k, level in enumerate(schedule.levels)]
+
+
+def is_rough(stage: Prior) -> bool:
+    """Whether its network runs in bfloat16."""
+    return isinstance(core := core_of(stage), Stage) and core.denoiser is core.final.rough
