@@ -1,8 +1,8 @@
 """From a batch's measurements to its fidelity, priors, solver, start and schedule."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,20 +10,19 @@ from torch import Tensor
 from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
 from ..core.descent import Minimiser
 from ..core.errors import InputError, suggest
-from ..core.fidelity import Fidelity
+from ..core.fidelity import Blocks, Fidelity
 from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.schedule import Schedule
 from ..core.setup import Setup
 from ..core.solver import Solver
-from ..defaults.conditions import Conditions, measure, measure_block
-from ..defaults.spikes import spikes_in
-from ..defaults.start import smooth_start
+from ..defaults.conditions import Conditions
 from ..plugins.priors.configs.classical import IdentityConfig
 from ..plugins.priors.levelled import stages
 from ..registry import PriorConfig
 from ..spec.model import Spec
 from .context import Context
+from .first_image import FirstImage
 from .groups import Group
 from .survey import Survey
 
@@ -51,45 +50,31 @@ class Builder:
         fidelity = self._fidelity(group, context, y, survey)
         start = dict(fidelity.start())
         solver = self._solver(context, list(start))
-
-        @cache
-        def despiked() -> tuple[Fidelity, Tensor, Tensor | None]:
-            spikes, image = spikes_in(fidelity.operator, y[:1])
-            return fidelity.with_data(y[:1] - spikes), spikes, image
-
-        def conditions(block: str) -> Conditions:
-            self.one_at_a_time, first = True, despiked()[0]
-            asked.add(block)
-            of_image = survey.once("x", lambda: measure(first, survey.noise(first), self._data_weight(first, solver)))
-            of_image = replace(of_image, is_minimised=isinstance(solver, Minimiser))
-            return of_image if block == "x" else measure_block(first, block, of_image)
-
-        asked: set[str] = set()
-        built = {name: self._prior(context, name, block, partial(conditions, name)) for name, block in start.items()}
-        schedule, kept = built["x"][2], None
+        first = FirstImage(fidelity, survey, partial(self._data_weight, solver=solver), isinstance(solver, Minimiser))
+        built = {name: self._prior(context, name, block, first) for name, block in start.items()}
         if self.one_at_a_time:
             fidelity, start = fidelity.with_data(y[:1]), {name: block[:1] for name, block in start.items()}
-        if "x" in asked and despiked()[1].any():
-            fidelity, spikes, kept = despiked()
-            _mention_spikes(survey, int(spikes.count_nonzero()), are_kept=kept is not None)
-        if "x" in asked and fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
-            smooth = survey.once("start", lambda: smooth_start(fidelity, conditions("x"), survey.constants))
-            start["x"] = smooth.to(start["x"])
-        schedule = self._as_the_spec_asks(
-            replace(schedule, warm_up={name: b[1] for name, b in built.items()}), fidelity
-        )
-        is_free = spec.solver.leaves_step_to_schedule
-        problem = Problem(
-            fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_free and schedule.is_fixed
-        )
-        if is_free and schedule.data_weight:
-            solver = solver.with_step(schedule.data_weight / fidelity.mean_curvature())
-        with spec.blame("solver"):
+        spikes = None
+        if "x" in first.asked:
+            fidelity, spikes = first.without_spikes()
+            if fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
+                start["x"] = first.linear_start().to(start["x"])
+        schedule = replace(built["x"][2], warm_up={name: parts[1] for name, parts in built.items()})
+        schedule = self._as_the_spec_asks(schedule, fidelity)
+        is_rough = spec.solver.leaves_step_to_schedule and schedule.is_fixed
+        problem = Problem(fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_rough)
+        return Setup(problem, self._ready(solver, problem, start, schedule), start, None, None, schedule, spikes)
+
+    def _ready(self, solver: Solver, problem: Problem, start: Blocks, schedule: Schedule) -> Solver:
+        """With the schedule's step, if the spec leaves that open. It must be able to take this problem."""
+        if self.spec.solver.leaves_step_to_schedule and schedule.data_weight:
+            solver = solver.with_step(schedule.data_weight / problem.fidelity.mean_curvature())
+        with self.spec.blame("solver"):
             if isinstance(solver, BlockSolver):
                 solver.init(problem, start)
             if isinstance(solver, Minimiser):
                 solver.energy(problem)
-        return Setup(problem, solver, start, None, schedule=schedule, spikes=kept)
+        return solver
 
     def _as_the_spec_asks(self, schedule: Schedule, fidelity: Fidelity) -> Schedule:
         config = self.spec.solver
@@ -133,7 +118,11 @@ class Builder:
                     raise InputError(f'this operator has no block "{name}"; {suggest(name, blocks)}')
         return solver
 
-    def _prior(self, context: Context, name: str, block: Tensor, conditions: Callable[[], Conditions]) -> Built:
+    def _prior(self, context: Context, name: str, block: Tensor, first: FirstImage) -> Built:
+        def conditions() -> Conditions:
+            self.one_at_a_time = True
+            return first.conditions(name)
+
         context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex(), measure=conditions)
         key = (name, context.space)
         if self.one_at_a_time or key not in self._priors:
@@ -145,14 +134,6 @@ class Builder:
         if self.spec.solver.leaves_step_to_schedule:
             return None if fidelity.is_like_squares else 1.0  # a long step is made for Gaussian noise
         return solver.data_weight(Problem(fidelity, {})) * fidelity.mean_curvature() / fidelity.curvature("x")
-
-
-def _mention_spikes(survey: Survey, count: int, are_kept: bool) -> None:
-    pixels = f"{count} {'' if are_kept else 'isolated '}pixel{'s' * (count > 1)} far beyond all the others"
-    if are_kept:
-        survey.inferred.append(f"The prior did not see {pixels}, which the result has as measured.")
-    else:
-        survey.warnings.append(f"The neighbours' value replaced {pixels}, too sharp to have come through the operator.")
 
 
 def _with_warm_up(context: Context, config: PriorConfig) -> Built:

@@ -1,0 +1,57 @@
+"""The first image of a batch, as a prior that chooses its own strength sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from torch import Tensor
+
+from ..core.fidelity import Fidelity
+from ..defaults.conditions import Conditions, measure, measure_block
+from ..defaults.spikes import spikes_in
+from ..defaults.start import smooth_start
+from .survey import Survey
+
+
+@dataclass
+class FirstImage:
+    """Nothing is measured until a prior asks."""
+
+    fidelity: Fidelity
+    """That of the whole batch."""
+    survey: Survey
+    data_weight: Callable[[Fidelity], float | None]
+    is_minimised: bool
+    asked: set[str] = field(default_factory=set)
+    """The blocks whose priors have asked for their conditions."""
+
+    @cached_property
+    def _despiked(self) -> tuple[Fidelity, Tensor, Tensor | None]:
+        y = self.fidelity.y[:1]
+        spikes, image = spikes_in(self.fidelity.operator, y)
+        return self.fidelity.with_data(y - spikes), spikes, image
+
+    def conditions(self, block: str) -> Conditions:
+        self.asked.add(block)
+        fidelity, survey = self._despiked[0], self.survey
+        of_image = survey.once("x", lambda: measure(fidelity, survey.noise(fidelity), self.data_weight(fidelity)))
+        of_image = replace(of_image, is_minimised=self.is_minimised)
+        return of_image if block == "x" else measure_block(fidelity, block, of_image)
+
+    def without_spikes(self) -> tuple[Fidelity, Tensor | None]:
+        """Its fidelity, and the hot pixels that go back into its answer."""
+        fidelity, spikes, kept = self._despiked
+        if not (count := int(spikes.count_nonzero())):
+            return fidelity, None
+        pixels = f"{count} {'isolated ' * (kept is None)}pixel{'s' * (count > 1)} far beyond all the others"
+        if kept is None:
+            self.survey.warnings.append(
+                f"The neighbours' value replaced {pixels}, too sharp to have come through the operator."
+            )
+        else:
+            self.survey.inferred.append(f"The prior did not see {pixels}, which the result has as measured.")
+        return fidelity, kept
+
+    def linear_start(self) -> Tensor:
+        fidelity, survey = self._despiked[0], self.survey
+        return survey.once("start", lambda: smooth_start(fidelity, self.conditions("x"), survey.constants))
