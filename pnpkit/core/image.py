@@ -37,6 +37,8 @@ class Image:
     """What `values` are divided by, to give the units that pnpkit works in."""
     white: float | None = None
     """The top of the range of `values`, where the file states or implies it."""
+    coding_error: float = 0.0
+    """The RMS error that lossy compression has left in `values`."""
 
     resolution: tuple[float, float] | None = None
     """Pixels per unit of length, across and down, as the format counts them."""

@@ -48,6 +48,8 @@ class Prior(ABC):
     """Whether each output depends on its own input alone, so that images may share a batch."""
     takes_complex: bool = False
     """Whether it is given complex images whole, and not as their real and imaginary parts."""
+    grey: bool = False
+    """Whether it takes each channel as a grey picture of its own, so that RGB may come as luminance and chroma."""
     jumps: bool = False
     """Whether it is discontinuous. It then has many fixed points, and extrapolation would change which is reached."""
 

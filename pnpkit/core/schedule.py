@@ -20,6 +20,8 @@ class Schedule:
     """The noise that is added to the denoiser's input in the warm-up, as a share of the level."""
     smoothing: float = 0.0
     """The width in pixels below which the denoiser sees fresh Gaussian noise in place of its input's detail."""
+    tilt: float = 0.0
+    """For RGB: how far the basis of luminance and chroma leans in each iteration of the warm-up, in radians."""
     data_weight: float | None = None
     """The step times lambda that goes with `level`."""
     warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)

@@ -33,6 +33,9 @@ class Constants:
     """Their size as a share of the contrast, over lost / sqrt(coverage)."""
     most_artifacts: float = 0.35
     dither: float = 0.45
+    colour_tilt: float = 0.2
+    colour_tilt_noise: float = 0.03
+    """The share of the contrast at which noise halves the tilt, since only an upright basis sets it apart."""
     # The linear start: pictures' spectrum is flat below the knee, in cycles per pixel.
     start_knee: float = 1 / 32
     start_peak: float = 50.0

@@ -42,6 +42,7 @@ def plan_descent(conditions: Conditions) -> Schedule:
         levels,
         dither=denoising.dither if denoising.levels else 0.0,
         smoothing=denoising.smoothing,
+        tilt=denoising.tilt,
         data_weight=conditions.data_weight or min(MOST_WEIGHT, gain * (level / noise) ** 2),
         length=MAX_ITER,
         opening=Schedule(data_weight=denoising.data_weight, averaged_share=AVERAGED / (DESCENT + HOLD)),

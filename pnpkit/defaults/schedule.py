@@ -66,6 +66,7 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         level=level,
         levels=levels,
         dither=c.dither,
+        tilt=c.colour_tilt / (1 + (noise / (c.colour_tilt_noise * contrast)) ** 2),
         data_weight=weight,
         averaged_share=AVERAGED / len(levels) if levels else 0.0,
         length=len(levels) or SETTLING,

@@ -124,7 +124,7 @@ class Builder:
             return first.conditions(name)
 
         context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex(), measure=conditions)
-        key = (name, context.space)
+        key = (name, context.space, context.is_rgb)
         if self.one_at_a_time or key not in self._priors:
             with self.spec.blame(*(("prior", name) if isinstance(self.spec.prior, dict) else ("prior",))):
                 self._priors[key] = _with_warm_up(context, self.spec.priors.get(name, IdentityConfig()))
@@ -138,12 +138,7 @@ class Builder:
 
 def _with_warm_up(context: Context, config: PriorConfig) -> Built:
     plans: list[Schedule] = []
-
-    def planned(is_averaged: bool) -> Schedule:
-        plans.append(context.schedule(is_averaged))
-        return plans[-1]
-
-    prior, earlier = replace(context, plan=planned).prior(config), config.warm_up()
+    prior, earlier = replace(context, plans=plans).prior(config), config.warm_up()
     built = {key: context.prior(stage) for key, stage in {id(stage): stage for stage in earlier}.items()}
     warm_up = [built[id(stage)] for stage in earlier]
     if not plans or (own := stages(prior, plans[0])) is None:

@@ -24,6 +24,7 @@ from ..defaults.schedule import plan
 from ..io.reader import Reader
 from ..plugins.adapters import as_operator, as_prior
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
+from ..plugins.priors.colour import LUMINANCE_GAIN, InColourBasis, takes_luminance
 from ..registry import ArraySource, OperatorConfig, PriorConfig
 
 T = TypeVar("T")
@@ -45,7 +46,9 @@ class Context:
     constants: Constants = FITTED
     count: float = 1.0
     measure: Callable[[], Conditions] | None = None
-    plan: Callable[[bool], Schedule] | None = None
+    plans: list[Schedule] | None = None
+    """Where the schedules that a prior asks for are noted."""
+    is_rgb: bool = False
     inferred: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -65,10 +68,11 @@ class Context:
         return self.measure()
 
     def schedule(self, is_averaged: bool = False) -> Schedule:
-        if self.plan:
-            return self.plan(is_averaged)
         conditions = self.conditions()
-        return plan_descent(conditions) if conditions.is_minimised else plan(conditions, is_averaged, self.constants)
+        made = plan_descent(conditions) if conditions.is_minimised else plan(conditions, is_averaged, self.constants)
+        if self.plans is not None:
+            self.plans.append(made)
+        return made
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self.reader.derived:
@@ -95,12 +99,30 @@ class Context:
         return dict(checkpoint)
 
     def prior(self, config: PriorConfig) -> Prior:
-        real = replace(self, complex_images=False)
+        prior = replace(self, complex_images=False)._real_prior(config)
+        return ComplexPrior(prior) if self.complex_images and not prior.takes_complex else prior
+
+    def _real_prior(self, config: PriorConfig) -> Prior:
+        earlier, prior = len(self.plans or ()), self._as_configured(config)
+        if not (self.is_rgb and prior.grey and self.space.channels == 3):
+            return prior
+        if not takes_luminance(prior, self.space):
+            self.infer("The prior takes red, green and blue one by one, since it does not serve beyond 0 to 1.")
+            return prior
+        self.infer("The prior sees red, green and blue as luminance and chroma; data.rgb: false gives it each alone.")
+        # Only now is it known that the schedule is the luminance's. An energy would smooth the chroma too much by it.
+        if self.plans and len(self.plans) > earlier and not self.conditions().is_minimised:
+            del self.plans[earlier:]
+            conditions = self.conditions()
+            of_luminance = replace(conditions, contrast=LUMINANCE_GAIN * conditions.contrast)
+            prior = replace(self, measure=lambda: of_luminance)._as_configured(config)
+        return InColourBasis(prior)
+
+    def _as_configured(self, config: PriorConfig) -> Prior:
         # A plugin that draws from the global generator must come out the same in every precision.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
-            prior = as_prior(config.build(real), real)
-        return ComplexPrior(prior) if self.complex_images and not prior.takes_complex else prior
+            return as_prior(config.build(self), self)
 
     def operator(
         self, config: OperatorConfig, space: ImageSpace | None = None, sees_measurements: bool = False

@@ -14,6 +14,7 @@ from ..defaults.constants import FITTED, Constants
 from ..io.reader import Reader
 from ..spec.model import Spec
 from .building import Builder
+from .colours import with_colours
 from .context import choose_device
 from .groups import Group, Slice, grouped
 from .inputs import Input, read_inputs
@@ -30,7 +31,7 @@ class Experiment:
         given = [source.values for source in spec.data.images or spec.data.measurements or []]
         devices = [values.device for values in given if isinstance(values, Tensor)]
         self.device = devices[0] if devices and device == "auto" else choose_device(device)
-        self.inputs = read_inputs(spec, self.reader)
+        self.inputs = [with_colours(entry, spec) for entry in read_inputs(spec, self.reader)]
         for file in spec.registry.files:
             self.reader.record(file)
         self.groups = grouped(spec, self.inputs, self.reader, self.device)

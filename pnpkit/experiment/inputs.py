@@ -38,6 +38,7 @@ class Input:
     """A letter of "zcyx" for each dimension of `measured`, where they are known."""
     is_picture: bool = True
     """Whether the file holds the same kind of thing as the result, unlike k-space or a sinogram."""
+    is_rgb: bool = False
 
     @property
     def levels(self) -> int | None:

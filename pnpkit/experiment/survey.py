@@ -20,6 +20,7 @@ class Survey:
         """One count of the measurements, in the prior's units."""
         if spec.data.measurements:
             self.count = 1 / (entry.levels or 1) / scale
+        self._coding_error = entry.original.coding_error / (entry.levels or 1) / scale if entry.truth is None else 0.0
         self.inferred: list[str] = []
         self.warnings: list[str] = []
         self._found: dict[str, Any] = {}
@@ -49,6 +50,9 @@ class Survey:
 
     def _estimated(self, fidelity: Fidelity) -> float:
         noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
+        # Compression takes away the fine detail in which noise would show, and leaves an error of its own.
+        what = "error of the JPEG's compression" if self._coding_error > noise else "noise"
+        noise = max(noise, self._coding_error)
         remedy = "; data.noise states it" if fidelity.gaussian and not fidelity.operator.is_blind else ""
-        self.inferred.append(f"The noise is estimated at {noise * self.scale:.3g}{remedy}.")
+        self.inferred.append(f"The {what} is estimated at {noise * self.scale:.3g}{remedy}.")
         return noise

@@ -8,12 +8,19 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+import PIL.ImageChops
+import PIL.ImageStat
+from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from ..core.errors import InputError
 from ..core.image import Image, arranged
 from ..core.limits import MAX_PIXELS, require_pixels
 
 ORIENTATION_TAG = 274
+OFF_GRID = 3
+"""In pixels. It is odd, so that the cells of subsampled chroma move too."""
+FIRST_LOSS = 1.4
+"""What the first compression took, over what a second one takes. It is 1.1 to 1.6 on scikit-image's pictures."""
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 """For each orientation of TIFF 6.0 and EXIF: whether to transpose, then the direction of rows and of columns."""
 
@@ -69,7 +76,7 @@ def encoded(image: Image, samples: np.ndarray, axes: str) -> np.ndarray:
     return np.ascontiguousarray(arranged(as_stored(samples, image.orientation), full, axes))
 
 
-def opened(file: Path) -> PIL.Image.Image:
+def opened(file: Path | io.BytesIO) -> PIL.Image.Image:
     """Pillow has a limit of its own, at about twice ours, and warns from half of that."""
     try:
         with warnings.catch_warnings(action="ignore", category=PIL.Image.DecompressionBombWarning):
@@ -104,9 +111,21 @@ def from_pillow(picture: PIL.Image.Image, samples: np.ndarray | None = None) -> 
         alpha=alpha,
         profile=profile,
         orientation=picture.getexif().get(ORIENTATION_TAG, 1),
+        coding_error=_coding_error(picture),
         resolution=(float(dpi[0]), float(dpi[1])) if all(side > 0 for side in dpi) else None,
     )
     return decoded(stored)
+
+
+def _coding_error(picture: PIL.Image.Image) -> float:
+    """What a JPEG's own tables take from it once it is moved off its grid of blocks."""
+    if not isinstance(picture, JpegImageFile) or min(picture.size) <= OFF_GRID:
+        return 0.0
+    moved, buffer = picture.crop((OFF_GRID, OFF_GRID, *picture.size)), io.BytesIO()
+    moved.save(buffer, "JPEG", qtables=picture.quantization, subsampling=get_sampling(picture))
+    with opened(buffer) as again:
+        of_bands = PIL.ImageStat.Stat(PIL.ImageChops.difference(moved, again)).rms
+    return FIRST_LOSS * float(np.sqrt(np.mean(np.square(of_bands))))
 
 
 def read(file: Path) -> Image:

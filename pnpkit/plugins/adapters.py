@@ -74,6 +74,7 @@ class EachChannel(Wrapper):
 
     def __init__(self, inner: Prior, channels: int) -> None:
         super().__init__(inner, residual_factor=math.sqrt(channels))
+        self.grey = True
         self.energy = viewed(inner, [lambda x: x.reshape(-1, 1, *x.shape[2:])])
 
     def denoise(self, x: Tensor) -> Tensor:

@@ -78,6 +78,7 @@ class PriorProofs(CertificateConfig):
         from ..core.rules import AsDescribed
         from .adapters import EachChannel
         from .complex_images import ComplexPrior
+        from .priors.colour import InColourBasis
         from .priors.energies import NetworkGradientStep
         from .priors.gmm import GaussianMixture
         from .priors.learned import NetworkPrior
@@ -93,6 +94,7 @@ class PriorProofs(CertificateConfig):
             GaussianMixture,
             HardThreshold,
             Identity,
+            InColourBasis,
             LinearPrior,
             NetworkGradientStep,
             NetworkPrior,

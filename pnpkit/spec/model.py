@@ -132,6 +132,11 @@ class Data(Config):
     axes: AxisLetters = None
     crop: tuple[PositiveInt, PositiveInt] | None = Field(None, description="[height, width] of a centred crop.")
     grey: bool = Field(False, description="Convert colour images to luminance.")
+    rgb: bool | None = Field(
+        None,
+        description="Whether three channels are red, green and blue, which a grey prior takes as luminance and "
+        "chroma. Default: if the file says so, and they share their detail.",
+    )
     noise: float | None = Field(
         None,
         ge=0,

@@ -220,7 +220,9 @@ class DownsampleConfig(KernelConfig):
 
     type: Literal["downsample"] = "downsample"
     factor: int = Field(2, ge=1, le=64, description="How many times smaller each side becomes.")
-    filter: Literal["bicubic", "box", "none"] = Field("bicubic", description="Centred on each block of pixels.")
+    filter: Literal["bicubic", "lanczos", "bilinear", "box", "none"] = Field(
+        "bicubic", description="Centred on each block of pixels."
+    )
     kernel: ArrayRef | None = Field(None, description="In place of filter; centred on each block's first pixel.")
     padding: Padding = Field("reflect", description="Beyond the border.")
 

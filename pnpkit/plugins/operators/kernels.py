@@ -160,12 +160,14 @@ def spread_of(kernels: Tensor) -> Tensor:
 
 
 def antialiasing(name: str, factor: int) -> Tensor:
-    if name != "bicubic":
+    """An interpolation kernel, stretched by the factor. The bicubic one is that of Keys 1981, eq. 15."""
+    if name in ("box", "none"):
         return _separable(torch.ones(factor if name == "box" else 1, dtype=torch.float64))
-    # Keys 1981, eq. 15, stretched by the factor.
-    size = 4 * factor - factor % 2
+    size = {"bilinear": 2, "bicubic": 4, "lanczos": 6}[name] * factor - factor % 2
     t = (torch.arange(size).double() - (size - 1) / 2).abs() / factor
-    return _separable(torch.where(t <= 1, (1.5 * t - 2.5) * t**2 + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2))
+    if name == "bicubic":
+        return _separable(torch.where(t <= 1, (1.5 * t - 2.5) * t**2 + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2))
+    return _separable(1 - t if name == "bilinear" else t.sinc() * (t / 3).sinc())
 
 
 def _separable(taps: Tensor) -> Tensor:

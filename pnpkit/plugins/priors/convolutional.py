@@ -18,6 +18,7 @@ class ConvPrior(Prior):
     def __init__(self, chain: ConvChain, skip: float, gain: float, assumed: Sequence[str] = ()) -> None:
         """`assumed` says where the chain rests on a guess about the network that was trained."""
         self.chain, self.skip, self.gain, self.assumed = chain, skip, gain, tuple(assumed)
+        self.grey = chain.channels == 1
 
     def denoise(self, x: Tensor) -> Tensor:
         output = self.chain(x.reshape(-1, self.chain.channels, *x.shape[2:])).reshape(x.shape)

@@ -45,7 +45,7 @@ class GradientStepAtLevel(AtLevel):
 
 
 class NetworkGradientStep(GradientStepAtLevel):
-    local = True
+    local = grey = True
 
     def __init__(self, network: "FrozenDensity", sigma: float, views: int) -> None:
         super().__init__(partial(NetworkEnergy, network), sigma, views, network.network.period)

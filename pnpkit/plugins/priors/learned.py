@@ -53,7 +53,7 @@ class Frozen:
 
 
 class NetworkPrior(AtLevel):
-    local = per_image = True
+    local = per_image = grey = True
 
     def __init__(self, network: Frozen, sigma: float, theta: float | None = None) -> None:
         super().__init__(network, sigma, network.network.period)

@@ -70,7 +70,7 @@ def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
     """`prior` at each level of the warm-up. None if someone else's wrapper hides the denoiser."""
     if not isinstance(final := core_of(prior), AtLevel):
         return None
-    return [with_core(prior, Stage(final, level, k, schedule)) for k, level in enumerate(schedule.levels)]
+    return [with_core(prior, Stage(final, level, k, schedule), schedule, k) for k, level in enumerate(schedule.levels)]
 
 
 def is_rough(stage: Prior) -> bool:

@@ -15,7 +15,7 @@ MAX_ITERATIONS = 5000
 
 
 class TotalVariation(Prior):
-    local = per_image = True
+    local = per_image = grey = True
 
     def __init__(self, weight: float, tol: float, iterations: int | None, entries: int) -> None:
         self.weight, self.tol, self.iterations, self._entries = weight, tol, iterations, entries

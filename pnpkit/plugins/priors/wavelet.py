@@ -18,7 +18,7 @@ from ...core.tensors import Constant, taken
 
 
 class WaveletShrinkage(Prior):
-    local = per_image = True
+    local = per_image = grey = True
     bounds = Bounds(lipschitz=1, alpha=1, averaged=0.5)
 
     def __init__(self, name: str, levels: int, threshold: float, entries: int) -> None:

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 from torch import Tensor
 
 from ...core.bounds import Bounds
 from ...core.energy import viewed
 from ...core.prior import Prior, Regulariser
+from ...core.schedule import Schedule
 from ...core.structure import Wrapped
 
 
@@ -26,18 +28,22 @@ class Wrapper(Prior):
     def structure(self) -> Wrapped:
         return Wrapped(self.inner, self.weight, self._residual_factor, self.planes)
 
+    def staged(self, schedule: Schedule, number: int) -> Self:
+        """A copy for one iteration of the warm-up."""
+        return copy.copy(self)
+
 
 def core_of(prior: Prior) -> Prior:
     """The prior beneath all wrappers."""
     return core_of(prior.inner) if isinstance(prior, Wrapper) else prior
 
 
-def with_core(prior: Prior, core: Prior) -> Prior:
-    """The same wrappers around another map, of which they claim nothing."""
+def with_core(prior: Prior, core: Prior, schedule: Schedule, number: int) -> Prior:
+    """The same wrappers around the map of one iteration, of which they claim nothing."""
     if not isinstance(prior, Wrapper):
         return core
-    other = copy.copy(prior)
-    other.inner, other.bounds, other.regulariser = with_core(prior.inner, core), Bounds(), None
+    other = prior.staged(schedule, number)
+    other.inner, other.bounds, other.regulariser = with_core(prior.inner, core, schedule, number), Bounds(), None
     other.energy = None
     return other
 
