@@ -17,7 +17,8 @@ from .experiment.reconstruction import Reconstruction, reconstruct
 from .io.output import OutputFolder
 from .plugins.objects import LiveEnergy, LivePrior
 from .registry import PriorConfig
-from .spec.loading import SpecSource, load
+from .spec.document import Document
+from .spec.loading import SpecSource, checked, load
 
 if TYPE_CHECKING:
     from .experiment.replay import Replay
@@ -83,12 +84,15 @@ def denoiser(
     *,
     sigma: float | Literal["auto"] | None = None,
     output: Literal["image", "noise"] = "image",
+    max_sigma: float | None = None,
 ) -> PriorConfig:
     """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise.
 
-    With `sigma="auto"` it gets the schedule of the default prior.
+    With `sigma="auto"` it gets the schedule of the default prior. `max_sigma` is the highest level that it was
+    trained for.
     """
-    return LivePrior(object=model, sigma=sigma, output=output)
+    options = {"object": model, "sigma": sigma, "output": output, "max_sigma": max_sigma}
+    return checked(LivePrior, options, Document(), {})
 
 
 def energy(model: Callable[..., Tensor], *, sigma: float | Literal["auto"] = "auto", views: int = 1) -> PriorConfig:

@@ -76,14 +76,17 @@ def apply_prior(prior: Prior, z: Tensor) -> Tensor:
     """D(z), safe against a prior that writes into its input, reuses its output or mixes the batch."""
     if len(z) > 1 and not prior.per_image:
         return torch.cat([apply_prior(prior, image) for image in z.split(1)])
-    output = prior(z.clone())
+    require_image_like(output := prior(z.clone()), z)
+    return output.to(z.dtype, copy=True)
+
+
+def require_image_like(output: object, z: Tensor) -> None:
     if not isinstance(output, Tensor):
         raise InputError(f"the prior returned a {type(output).__name__}; it must return a torch tensor")
     if output.shape != z.shape:
         raise InputError(
             f"the prior turned a {times(z.shape)} tensor into {times(output.shape)}; it must keep the shape"
         )
-    return output.to(z.dtype, copy=True)
 
 
 def _named(x: Tensor | Blocks) -> Blocks:

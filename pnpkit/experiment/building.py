@@ -25,6 +25,7 @@ from .context import Context
 from .first_image import FirstImage
 from .groups import Group
 from .survey import Survey
+from .value_range import usual_range, value_range
 
 Built = tuple[Prior, list[Prior], Schedule]
 """A block's prior, the stages before it, and the run that it was planned for."""
@@ -123,8 +124,15 @@ class Builder:
             self.one_at_a_time = True
             return first.conditions(name)
 
+        def own_range() -> tuple[float, float]:
+            if name == "x" and name in first.asked and first.fidelity.is_like_squares:
+                return value_range(first.linear_start())
+            self.one_at_a_time |= of_batch != usual_range(block)
+            return value_range(block[:1])
+
         context = replace(context, shape=tuple(block.shape[1:]), complex_images=block.is_complex(), measure=conditions)
-        key = (name, context.space, context.is_rgb)
+        context, of_batch = replace(context, value_range=own_range), value_range(block)
+        key = (name, context.space, context.is_rgb, of_batch)
         if self.one_at_a_time or key not in self._priors:
             with self.spec.blame(*(("prior", name) if isinstance(self.spec.prior, dict) else ("prior",))):
                 self._priors[key] = _with_warm_up(context, self.spec.priors.get(name, IdentityConfig()))

@@ -22,7 +22,7 @@ from ..defaults.constants import FITTED, Constants
 from ..defaults.descent import plan_descent
 from ..defaults.schedule import plan
 from ..io.reader import Reader
-from ..plugins.adapters import as_operator, as_prior
+from ..plugins.adapters import as_operator, prior_of
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
 from ..plugins.priors.colour import LUMINANCE_GAIN, InColourBasis, takes_luminance
 from ..registry import ArraySource, OperatorConfig, PriorConfig
@@ -49,6 +49,7 @@ class Context:
     plans: list[Schedule] | None = None
     """Where the schedules that a prior asks for are noted."""
     is_rgb: bool = False
+    value_range: Callable[[], tuple[float, float]] = lambda: (0.0, 1.0)
     inferred: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -122,7 +123,7 @@ class Context:
         # A plugin that draws from the global generator must come out the same in every precision.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
-            return as_prior(config.build(self), self)
+            return prior_of(config, self)
 
     def operator(
         self, config: OperatorConfig, space: ImageSpace | None = None, sees_measurements: bool = False

@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,12 +22,17 @@ from ..core.operator import Operator
 from ..core.prior import Prior
 from ..core.problem import apply_prior
 from ..core.tensors import Shape, noise_like
-from ..registry import BuildContext, PriorConfig
+from ..registry import BuildContext, DenoiserConfig, PriorConfig
 from .deepinv.denoisers import Stateless
+from .foreign.recipe import Recipe, accepts
+from .foreign.trials import Trials, trial_level
 from .priors.convolutional import ConvPrior
 from .priors.energies import FunctionEnergy, GradientStep, GradientStepAtLevel, is_gradient_step, potential
 from .priors.levelled import AtLevel
 from .priors.wrappers import Wrapper
+
+PERIOD = 4
+"""The stages shift the image by up to this, less one, in case the network works on cells of pixels."""
 
 
 class FunctionPrior(Prior):
@@ -44,17 +49,15 @@ class FunctionPrior(Prior):
         return self.function(x)
 
 
-Binder = Callable[[Any], Callable[[Tensor], Tensor]]
-
-
 class ModulePrior(FunctionPrior):
     """A module that runs as it is written. It is traced only when a proof is asked for."""
 
-    def __init__(self, original: nn.Module, bind: Binder, ctx: BuildContext) -> None:
-        self.module = _prepared(original, ctx)
-        super().__init__(bind(self.module), self.module)
-        self._original, self._bind, self._precision = original, bind, (ctx.device, ctx.dtype)
-        self.channels = ctx.shape[0]
+    def __init__(
+        self, original: nn.Module, prepared: nn.Module, recipe: Recipe, sigma: float | None, ctx: BuildContext
+    ) -> None:
+        super().__init__(_at_level(recipe, prepared, sigma), prepared)
+        self._original, self._precision = original, (ctx.device, ctx.dtype)
+        self._bind, self.channels = partial(_at_level, recipe, sigma=sigma, pads=False), recipe.channels
 
     def graph(self, size: Shape) -> Graph | None:
         exact = _exact_copy(self._original)
@@ -104,40 +107,74 @@ def as_operator(built: Any, ctx: BuildContext) -> Operator:
     return ForeignOperator(private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built)
 
 
-def as_prior(built: Any, ctx: BuildContext, sigma: float | None = None, output: str = "image") -> Prior:
+def prior_of(config: PriorConfig, ctx: BuildContext) -> Prior:
+    built = config.build(ctx)
+    if not isinstance(config, DenoiserConfig):
+        return _as_prior(built, ctx)
+    if config.sigma == "auto":
+        return _with_schedule(built, ctx, config.output, config.max_sigma)
+    return _as_prior(built, ctx, config.sigma, config.output, config.max_sigma)
+
+
+def _as_prior(
+    built: Any, ctx: BuildContext, sigma: float | None = None, output: str = "image", max_sigma: float | None = None
+) -> Prior:
     """`sigma` is passed as a second argument. With output="noise", D(x) = x - built(x)."""
-    if isinstance(built, Prior):
-        return built
     if isinstance(built, PriorConfig):  # as from pnpkit.energy or pnpkit.denoiser
         return ctx.prior(built)
     if isinstance(built, Energy) or (is_gradient_step(built) and sigma is not None and output == "image"):
         return as_gradient_step(built, ctx, sigma)
     if not callable(built):
         raise InputError(f"a {type(built).__name__} is not a prior; give a Prior, a module or a function")
-    if sigma is None and _needs_second_argument(built):
-        raise InputError("the denoiser needs a noise level; pass pnpkit.denoiser(model, sigma=...)")
+    if sigma is not None:
+        _require_a_level_argument(built)
+    elif isinstance(built, Prior):
+        return built
+    elif accepts(built, None) is False:
+        raise InputError(
+            'the denoiser needs a noise level; pass pnpkit.denoiser(model, sigma="auto"), or in a plugin derive its '
+            "config from DenoiserConfig"
+        )
+    recipe, is_module = Recipe(output, channels=ctx.shape[0]), isinstance(built, nn.Module)
+    if is_module and accel.enabled() and not max_sigma and (chain := _as_chain(built, recipe, sigma)):
+        return chain
+    trials = Trials(model := _prepared(built, ctx), ctx)
+    if sigma is not None:
+        recipe = replace(trials.recipe(output, min(sigma, max_sigma or sigma)), max_sigma=max_sigma or math.inf)
+        recipe = replace(recipe, value_range=trials.value_range(recipe, sigma))
+    elif is_module and any(isinstance(part, nn.Conv2d) for part in model.modules()):
+        recipe = trials.recipe(output, None)
+    if is_module:
+        return _for_channels(ModulePrior(built, model, recipe, sigma, ctx), recipe, ctx)
+    return _for_channels(FunctionPrior(_at_level(recipe, model, sigma), model), recipe, ctx)
 
-    def bind(model: Any) -> Callable[[Tensor], Tensor]:
-        arguments = () if sigma is None else (sigma,)
-        if output == "noise":
-            return lambda x: x - model(x.clone(), *arguments)
-        return lambda x: model(x, *arguments)
 
-    if not isinstance(built, nn.Module):
-        return FunctionPrior(bind(built), built)
-    if accel.enabled() and (prior := _as_chain(built, bind, ctx.shape[0])):
-        return prior
-    whole = ModulePrior(built, bind, ctx)
-    if (fitted := _fitted(whole, whole.module, ctx)) is not whole:
-        whole.channels = 1
-    return fitted
+def _at_level(recipe: Recipe, model: Any, sigma: float | None, pads: bool = True) -> Callable[[Tensor], Tensor]:
+    denoiser = recipe.bind(model, pads)
+    return lambda x: denoiser(x, sigma)
 
 
-def _as_chain(module: nn.Module, bind: Binder, channels: int) -> ConvPrior | None:
+def _for_channels(prior: Prior, recipe: Recipe, ctx: BuildContext) -> Prior:
+    return prior if recipe.channels == ctx.shape[0] else EachChannel(prior, ctx.shape[0])
+
+
+def _require_a_level_argument(built: Any) -> None:
+    if isinstance(built, Prior) or not callable(built) or _takes_a_level(built) is False:
+        raise InputError(
+            f"this {type(built).__name__} takes no noise level; remove sigma, or give a module or a function of "
+            "(x, sigma)"
+        )
+
+
+def _takes_a_level(model: Any) -> bool | None:
+    return accepts(model, None, None) or accepts(model, None, sigma=None)
+
+
+def _as_chain(module: nn.Module, recipe: Recipe, sigma: float | None) -> ConvPrior | None:
     """A plain chain of convolutions runs faster on pnpkit's own code."""
     exact = _exact_copy(module)
-    for count in dict.fromkeys([channels, 1]):
-        graph = trace(exact, bind(exact), (count, 9, 11), may_read_size=False)
+    for count in dict.fromkeys([recipe.channels, 1]):
+        graph = trace(exact, _at_level(recipe, exact, sigma, pads=False), (count, 9, 11), may_read_size=False)
         if graph and (found := graph.as_chain()):
             prior = ConvPrior(*found)
             prior.bounds = FunctionPrior(module, module).bounds
@@ -154,39 +191,42 @@ def _exact_copy(module: nn.Module) -> nn.Module:
     return exact
 
 
-def with_schedule(built: Any, ctx: BuildContext, output: str = "image") -> Prior:
+def _with_schedule(built: Any, ctx: BuildContext, output: str, max_sigma: float | None) -> Prior:
     """A denoiser of (x, sigma), at the level that the measurements call for."""
-    if not callable(built) or isinstance(built, Prior):
-        raise InputError(f"a {type(built).__name__} takes no noise level; give a module or a function of (x, sigma)")
+    _require_a_level_argument(built)
     if is_gradient_step(built) and output == "image":
         return as_gradient_step(built, ctx)
-    model = _prepared(built, ctx) if isinstance(built, nn.Module) else built
-
-    def denoise(x: Tensor, sigma: float) -> Tensor:
-        return x - model(x.clone(), sigma) if output == "noise" else model(x, sigma)
-
-    prior, declared = AtLevel(denoise, ctx.schedule().level or 0.0), FunctionPrior(model, model)
+    model, schedule = _prepared(built, ctx), ctx.schedule()
+    trials, highest = Trials(model, ctx), max([schedule.level or 0.0, *schedule.levels])
+    level = trial_level(highest, max_sigma)
+    recipe = trials.recipe(output, level, level / 4, level / 16)  # it may refuse a level that it was not trained for
+    period = PERIOD if trials.takes_other_sizes(recipe) else 1
+    recipe = replace(recipe, max_sigma=max_sigma or trials.max_sigma(recipe, highest))
+    recipe = replace(recipe, value_range=trials.value_range(recipe, level))
+    prior, declared = AtLevel(recipe.bind(model), schedule.level or 0.0, period), FunctionPrior(model, model)
     prior.local, prior.per_image = declared.local, declared.per_image
-    return _fitted(prior, model, ctx) if isinstance(model, nn.Module) else prior
+    return _for_channels(prior, recipe, ctx)
 
 
-def _prepared(module: nn.Module, ctx: BuildContext) -> nn.Module:
-    quick = speed_up(private_copy(module, ctx.dtype, ctx.device))
-    return Stateless(quick) if type(module).__module__.startswith("deepinv.") else quick
+def _prepared(built: Any, ctx: BuildContext) -> Any:
+    if not isinstance(built, nn.Module):
+        return built
+    quick = speed_up(private_copy(built, ctx.dtype, ctx.device))
+    return Stateless(quick) if type(built).__module__.startswith("deepinv.") else quick
 
 
 def as_gradient_step(built: Any, ctx: BuildContext, sigma: float | None = None, views: int = 1) -> Prior:
     """I - grad E, for E = built(x) or built(x, sigma). Where `sigma` is needed and None, the schedule chooses it."""
     if not (isinstance(built, Energy) or callable(built)):
         raise InputError(f"a {type(built).__name__} is not an energy; give a module or a function")
-    if sigma is not None and not _takes_second_argument(built):
+    if sigma is not None and not accepts(built, None, None):
         raise InputError("the energy takes no noise level; remove sigma")
     if isinstance(built, Energy):
         return GradientStep(built, views)
     with torch.inference_mode(False):
         module = private_copy(built, ctx.dtype, ctx.device) if isinstance(built, nn.Module) else built
     function = partial(potential, module) if is_gradient_step(built) else module
-    if sigma is None and not _needs_second_argument(built):
+    if sigma is None and accepts(built, None) is not False:
         prior: Prior = GradientStep(FunctionEnergy(function), views)
     else:
         level = ctx.schedule().level if sigma is None else sigma
@@ -194,14 +234,6 @@ def as_gradient_step(built: Any, ctx: BuildContext, sigma: float | None = None, 
         prior = GradientStepAtLevel(partial(FunctionEnergy, function), level, views)
     prior.local = getattr(built, "local", False) is True
     return _fitted(prior, module, ctx) if isinstance(module, nn.Module) else prior
-
-
-def _takes_second_argument(function: Any) -> bool:
-    try:
-        inspect.signature(function.forward if isinstance(function, nn.Module) else function).bind(None, None)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def _is_from_deepinv(built: Any) -> bool:
@@ -237,13 +269,3 @@ def private_copy(module: nn.Module, dtype: torch.dtype, device: torch.device) ->
     }
     clone = copy.deepcopy(module, detached).eval().requires_grad_(False).to(device)
     return clone.double() if dtype == torch.float64 else clone.float()  # `to` would make complex buffers real
-
-
-def _needs_second_argument(function: Any) -> bool:
-    try:
-        inspect.signature(function.forward if isinstance(function, nn.Module) else function).bind(None)
-    except TypeError:
-        return True
-    except ValueError:  # built-ins have no signature
-        pass
-    return False

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, field_serializer
+from pydantic import Field, field_serializer
 
-from ..registry import AutoOrPositive, BuildContext, ComponentConfig, Config, OperatorConfig, PriorConfig, SolverConfig
+from ..registry import (
+    AutoOrPositive,
+    BuildContext,
+    ComponentConfig,
+    Config,
+    DenoiserConfig,
+    OperatorConfig,
+    PriorConfig,
+    SolverConfig,
+)
+from ..registry.fields import Level
 
 
-class _Live(Config):
+class Live(Config):
     object: Any
 
     @field_serializer("object", when_used="json")
@@ -17,7 +27,7 @@ class _Live(Config):
         return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-class LiveOperator(_Live, OperatorConfig):
+class LiveOperator(Live, OperatorConfig):
     type: Literal["python"] = "python"
 
     @property
@@ -28,15 +38,9 @@ class LiveOperator(_Live, OperatorConfig):
         return self.object
 
 
-class LivePrior(_Live, PriorConfig):
+class LivePrior(Live, DenoiserConfig):
     type: Literal["python"] = "python"
-    strength = "sigma"
-    sigma: NonNegativeFloat | Literal["auto"] | None = None
-    output: Literal["image", "noise"] = "image"
-
-    @property
-    def wants_long_steps(self) -> bool:
-        return self.sigma == "auto"
+    sigma: Level | None = None
 
     @property
     def is_energy(self) -> bool:
@@ -48,14 +52,10 @@ class LivePrior(_Live, PriorConfig):
         return isinstance(self.object, Energy) or bool(energy_of(self.object)) or is_gradient_step(self.object)
 
     def build(self, ctx: BuildContext) -> Any:
-        from .adapters import as_prior, with_schedule
-
-        if self.sigma == "auto":
-            return with_schedule(self.object, ctx, self.output)
-        return as_prior(self.object, ctx, self.sigma, self.output)
+        return self.object
 
 
-class LiveEnergy(_Live, PriorConfig):
+class LiveEnergy(Live, PriorConfig):
     type: Literal["python"] = "python"
     strength = "sigma"
     sigma: AutoOrPositive = "auto"
@@ -71,7 +71,7 @@ class LiveEnergy(_Live, PriorConfig):
         return as_gradient_step(self.object, ctx, None if self.sigma == "auto" else self.sigma, self.views)
 
 
-class LiveSolver(_Live, SolverConfig):
+class LiveSolver(Live, SolverConfig):
     type: Literal["python"] = "python"
 
     def build(self, ctx: BuildContext) -> Any:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
-from .fields import ArrayRef, ArraySource, AutoOrPositive, Config
+from .fields import ArrayRef, ArraySource, AutoOrPositive, Config, Level
 
 if TYPE_CHECKING:
     import torch
@@ -97,6 +97,10 @@ class BuildContext(Protocol):
 
     def schedule(self, is_averaged: bool = False) -> Schedule:
         """The run that those conditions call for. A denoiser of (x, sigma) takes its `level` from this."""
+
+    @property
+    def value_range(self) -> Callable[[], tuple[float, float]]:
+        """For a prior: whole numbers between which its images lie, by a first estimate. Mostly 0 and 1."""
 
     def infer(self, sentence: str) -> None:
         """List, in the result, something that was taken to be so without being stated."""
@@ -190,6 +194,21 @@ class PriorConfig(ComponentConfig):
     @abstractmethod
     def build(self, ctx: BuildContext) -> Prior | Any:
         """A `Prior`, an `nn.Module` or a plain function from images to images."""
+
+
+class DenoiserConfig(PriorConfig):
+    """A prior whose `build` returns a module or a function of (x, sigma), for images in [0, 1]."""
+
+    strength = "sigma"
+    sigma: Level | None = Field("auto", description="The noise level that it is told. auto is the default schedule.")
+    max_sigma: PositiveFloat | None = Field(
+        None, description="The highest level that it was trained for. Heavier noise is scaled down to this."
+    )
+    output: Literal["image", "noise"] = Field("image", description="noise: D(x) = x - model(x, sigma).")
+
+    @property
+    def wants_long_steps(self) -> bool:
+        return self.sigma == "auto"
 
 
 class FidelityConfig(ComponentConfig):

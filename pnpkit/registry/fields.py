@@ -117,13 +117,19 @@ def array_source(value: Any) -> Any:
 ArrayRef = Annotated[ArraySource, BeforeValidator(array_source, json_schema_input_type=str | list | ArraySource)]
 
 
-def _auto_or_positive(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        if not isinstance(value, bool):
-            return handler(value)
-    except ValidationError:
-        pass
-    raise ValueError(f'expected "auto" or a number above 0, not {value!r}')
+def _auto_or(numbers: str) -> WrapValidator:
+    """One message in place of one for each side of the union."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            if not isinstance(value, bool):
+                return handler(value)
+        except ValidationError:
+            pass
+        raise ValueError(f'expected "auto" or a number {numbers}, not {value!r}')
+
+    return WrapValidator(validate)
 
 
-AutoOrPositive = Annotated[Annotated[float, Field(gt=0)] | Literal["auto"], WrapValidator(_auto_or_positive)]
+AutoOrPositive = Annotated[Annotated[float, Field(gt=0)] | Literal["auto"], _auto_or("above 0")]
+Level = Annotated[Annotated[float, Field(ge=0)] | Literal["auto"], _auto_or("from 0 up")]

@@ -40,6 +40,14 @@ def _resolver(kind: str) -> BeforeValidator:
         options = {"type": value} if isinstance(value, str) else dict(value)
         if "type" not in options:
             raise ValueError(f'the key "type" is missing; write {{type: NAME, ...}} with the {kind}\'s name')
+        if not isinstance(options["type"], str):
+            live = resolve(options.pop("type"), info)
+            stated = {name: getattr(live, name) for name in live.model_fields_set}
+            options.pop("object", None)  # a stored spec has its name there
+            return type(live).model_validate(stated | options, context=context)
+        if options["type"] == "python":
+            why = f'this {kind} was a Python object; give it again from Python, as in set={{"{kind}.type": it}}'
+            raise errors_at([("type", why)])
         registry: Registry = context.get("registry") or Registry()
         try:
             entry = registry.find(kind, str(options.pop("type")))

@@ -127,6 +127,8 @@ def _assigned(data: Any, key: Key, value: Any, dotted: str) -> Any:
         return [*data[:head], _assigned(data[head], rest, value, dotted), *data[head + 1 :]]
     if isinstance(data, str):
         data = {"file" if head in ("key", "index") else "type": data}
+    elif callable(data) or getattr(data, "type", None) == "python":  # a live object stands where its name would
+        data = {"type": data}
     elif hasattr(data, "model_fields_set"):
         data = {name: entry for name, entry in data if name in data.model_fields_set | {"type"}}
     if not isinstance(data, Mapping | None):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..core.errors import InputError, suggest
@@ -17,6 +17,7 @@ from .model import DEFAULTS, Located, Spec
 SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
 TRAINING_KEYS = {"network", "start", "task", "steps"}
 Model = TypeVar("Model", bound=Located)
+Validated = TypeVar("Validated", bound=BaseModel)
 
 
 def load(
@@ -40,18 +41,24 @@ def load_as(
     model: type[Model], spec: SpecSource | Model, values: Mapping[str, Any], plugins: Iterable[object] = ()
 ) -> Model:
     plugins = list(plugins)
+    if isinstance(spec, model) and not (values or plugins):
+        return spec
+    document, registry = opened(spec, plugins)
+    if isinstance(spec, str | os.PathLike) and is_data(Path(spec)) and Path(spec).exists():
+        _require_an_operator(model, Path(spec), values)
+    return validated(model, overridden(document, values), registry)
+
+
+def opened(spec: SpecSource | Located, plugins: Iterable[object] = ()) -> tuple[Document, Registry]:
+    """The plain data of a spec in any of its forms, and the components that it may name."""
+    plugins = list(plugins)
     if isinstance(spec, Located):
-        if isinstance(spec, model) and not (values or plugins):
-            return spec
         document = spec._document if spec._document.data else Document(dict(spec))
     elif spec is None or isinstance(spec, Mapping):
         document = Document(dict(spec or {}))
     else:
         document = read_document(Path(spec))
-        if is_data(Path(spec)) and Path(spec).exists():
-            _require_an_operator(model, Path(spec), values)
-    registry = spec.registry if isinstance(spec, Located) and not plugins else Registry(plugins)
-    return validated(model, overridden(document, values), registry)
+    return document, spec.registry if isinstance(spec, Located) and not plugins else Registry(plugins)
 
 
 def _require_an_operator(model: type[Located], data: Path, values: Mapping[str, Any]) -> None:
@@ -80,13 +87,17 @@ def validated(model: type[Model], document: Document, registry: Registry) -> Mod
         "overridden": document.overridden_text(),
         "adopt": adopt,
     }
+    loaded = checked(model, document.data, document, context)
+    loaded._document, loaded._registry = document, registry
+    return loaded
+
+
+def checked(model: type[Validated], data: Mapping[str, Any], document: Document, context: dict[str, Any]) -> Validated:
     try:
-        loaded = model.model_validate(document.data, context=context)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         lines = (f"{document.place(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(lines))) from None
-    loaded._document, loaded._registry = document, registry
-    return loaded
 
 
 def _explain(problem: ErrorDetails) -> str:

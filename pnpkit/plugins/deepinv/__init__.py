@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 
-from ...registry import BuildContext, ComponentConfig, OperatorConfig, PriorConfig, hookimpl
+from ...registry import BuildContext, ComponentConfig, DenoiserConfig, OperatorConfig, hookimpl
+from ...registry.fields import Level
 from .call import Call
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from ...core.operator import Operator
-    from ...core.prior import Prior
 
 
 class DeepinvOperatorConfig(Call, OperatorConfig):
@@ -35,31 +37,23 @@ class DeepinvOperatorConfig(Call, OperatorConfig):
         return PhysicsOperator(construct(self, "physics", ctx), ctx, autograd=self.adjoint == "autograd")
 
 
-class DeepinvPriorConfig(Call, PriorConfig):
+class DeepinvPriorConfig(Call, DenoiserConfig):
     """Any denoiser of deepinv, made stateless."""
 
     type: Literal["deepinv"] = "deepinv"
-    sigma: NonNegativeFloat | Literal["auto"] = Field(
+    sigma: Level = Field(
         0.05,
         description="Its second argument: a noise level, threshold or weight. auto is the default schedule.",
     )
-    strength = "sigma"
-
-    @property
-    def wants_long_steps(self) -> bool:
-        return self.sigma == "auto"
 
     @property
     def is_energy(self) -> bool:
         return self.name in ("GSDRUNet", "GSPnP")
 
-    def build(self, ctx: BuildContext) -> Prior:
-        from ..adapters import as_prior, with_schedule
+    def build(self, ctx: BuildContext) -> nn.Module:
         from .construction import construct
 
-        if self.sigma == "auto":
-            return with_schedule(construct(self, "models", ctx), ctx)
-        return as_prior(construct(self, "models", ctx), ctx, self.sigma)
+        return construct(self, "models", ctx)
 
 
 @hookimpl
