@@ -1,4 +1,5 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def calibration_store(tmp_path_factory, monkeypatch):
+    """No test sees the user's stored calibrations, nor another test's."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"
+    monkeypatch.setenv("PNPKIT_CACHE", str(folder))
+    return folder / "calibration"
 
 
 @pytest.fixture

@@ -22,6 +22,13 @@ def picture(height=16, width=None, dtype=torch.float32, top=100, left=180):
     return torch.tensor(part / 255, dtype=dtype)[None]
 
 
+def tiles(count, side=16, first=0):
+    """(count, 1, side, side): parts of the photograph that do not overlap, in one shuffled order."""
+    whole = torch.tensor(_camera()[::2, ::2] / 255, dtype=torch.float32)
+    parts = whole.unfold(0, side, side).unfold(1, side, side).reshape(-1, 1, side, side)
+    return parts[torch.randperm(len(parts), generator=torch.Generator().manual_seed(0))][first : first + count]
+
+
 def problem_of(data, operator="inpainting", prior="tv", **parts):
     return pnpkit.build(data=data, operator=operator, prior=prior, **parts).problem
 

@@ -8,7 +8,7 @@ from pnpkit.core.tensors import norm
 from pnpkit.plugins.fidelities.least_squares import LeastSquares
 from pnpkit.registry import FidelityConfig
 from pnpkit.solvers.descent import Descent
-from tests.helpers import Residual, chain, differences, edge_keeping, quadratic, smooth
+from tests.helpers import Residual, chain, differences, edge_keeping, quadratic, smooth, tiles
 
 SIDE = 24
 PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (torch.arange(SIDE) % 3 > 0)
@@ -281,7 +281,21 @@ def faults():
         "an energy that falls with brightness": {"prior": pnpkit.energy(lambda x: quadratic(x) - 1e-3 * x.sum())},
         "a kink": {"prior": pnpkit.energy(lambda x: 0.02 * differences(x).abs().sum()), "solver": {"max_iter": 100}},
     }
+    checkers = 0.1 * (-1.0) ** (torch.arange(16)[:, None] + torch.arange(16))
+    calibrated = {"operator": "downsample", "prior": smooth, "solver": {"max_iter": 5}, "calibration": tiles(19)}
+    shifted = {
+        "inputs with detail that is never measured": tiles(4, first=19) + checkers,
+        "inputs far rougher than the calibration": torch.rand(4, 1, 16, 16, generator=torch.Generator().manual_seed(0)),
+    }
+    denoising = {"operator": {"type": "inpainting", "ratio": 1}}
+    fragile = {
+        "one pixel amplifies the data": denoising | {"prior": lambda x: x * (0.5 + 2 * at(x, 7, 13))},
+        "that, in numpy": denoising | {"prior": through_numpy(lambda x: x * (0.5 + 2 * at(x, 7, 13)))},
+        "a blur undone with no prior": {"operator": "blur", "prior": "identity", "solver": {"max_iter": 30}},
+    }
     return {
+        **{f"coverage: {name}": ("coverage", calibrated | {"data": data}) for name, data in shifted.items()},
+        **{f"stability: {name}": ({"type": "stability", "max": 2}, parts) for name, parts in fragile.items()},
         **{name: ("descent", parts) for name, parts in energies.items()},
         "a result outside Zer(G)": ("fixed_points", {"prior": Declaring(1.5)}),
         **{name: (check, {"operator": operator}) for name, (check, operator) in operators.items()},
@@ -326,5 +340,6 @@ def sound():
         {"solver": {"type": "pnp_admm", "step": 30}, "operator": "mri", "prior": "subspace"},
         {"solver": {"type": "pnp_hqs", "step": 30}, "operator": "downsample", "prior": "subspace"},
         {"solver": "pnp_hqs", "prior": {"type": "hard_threshold", "k": 20}},
+        {"solver": {"tol": 1e-3}, "calibration": tiles(10, SIDE)},
     ]
     return dict(enumerate(combinations))

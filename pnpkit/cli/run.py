@@ -33,8 +33,11 @@ def run(
         experiment = Experiment(loaded, device)
         rows = write_results(experiment, reconstruct(experiment, progress), OutputFolder(out), figures)
     columns = {"iterations": "d", "residual": ".1e", "psnr": ".2f", "ssim": ".4f", "misfit": ".2f", "seconds": ".2f"}
+    headings = ["input", "stop", "iterations", "residual", "PSNR", "SSIM", "misfit", "seconds"]
+    if loaded.calibration:
+        columns, headings = columns | {"error_bound": ".3g"}, [*headings, "bound"]
     print_table(
-        ["input", "stop", "iterations", "residual", "PSNR", "SSIM", "misfit", "seconds"],
+        headings,
         [
             [
                 row["name"],
@@ -47,6 +50,9 @@ def run(
     )
     if len(rows) > 1 and all(row["psnr"] is not None for row in rows):
         print(f"mean PSNR {fmean(row['psnr'] for row in rows):.2f} dB")
+    if loaded.calibration:
+        share = f"{100 * loaded.calibration.coverage:g}%"
+        print(f"bound: on the RMS error, for {share} of images like the calibration images; maps are in *.error.npy")
     _print_notes(rows, "inferred", "inferred", MOST_INFERRED)
     _print_notes(rows, "warnings", "warning", None)
     if clipped := sum(row["clipped"] for row in rows):

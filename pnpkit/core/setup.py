@@ -1,10 +1,11 @@
 """Everything that a run starts from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from .fidelity import Blocks
+from .fidelity import Blocks, Fidelity
 from .problem import Problem
 from .schedule import Schedule
 from .solver import Solver
@@ -23,3 +24,5 @@ class Setup:
     schedule: Schedule = field(default_factory=Schedule)
     spikes: Tensor | None = None
     """Isolated bright pixels that were taken out of the problem, and that go back into its answer."""
+    restart: Callable[[Fidelity], Tensor] | None = None
+    """The start of "x" for other measurements. None where it does not depend on them."""

@@ -55,16 +55,17 @@ class Builder:
         built = {name: self._prior(context, name, block, first) for name, block in start.items()}
         if self.one_at_a_time:
             fidelity, start = fidelity.with_data(y[:1]), {name: block[:1] for name, block in start.items()}
-        spikes = None
+        spikes, restart = None, _own_start if spec.solver.init is None else None
         if "x" in first.asked:
             fidelity, spikes = first.without_spikes()
             if fidelity.is_like_squares and (spec.solver.init is None or len(start) > 1):
-                start["x"] = first.linear_start().to(start["x"])
+                start["x"], restart = first.linear_start().to(start["x"]), first.linear_start_for
         schedule = replace(built["x"][2], warm_up={name: parts[1] for name, parts in built.items()})
         schedule = self._as_the_spec_asks(schedule, fidelity)
         is_rough = spec.solver.leaves_step_to_schedule and schedule.is_fixed
         problem = Problem(fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_rough)
-        return Setup(problem, self._ready(solver, problem, start, schedule), start, None, None, schedule, spikes)
+        solver = self._ready(solver, problem, start, schedule)
+        return Setup(problem, solver, start, None, None, schedule, spikes, restart)
 
     def _ready(self, solver: Solver, problem: Problem, start: Blocks, schedule: Schedule) -> Solver:
         """With the schedule's step, if the spec leaves that open. It must be able to take this problem."""
@@ -142,6 +143,10 @@ class Builder:
         if self.spec.solver.leaves_step_to_schedule:
             return None if fidelity.is_like_squares else 1.0  # a long step is made for Gaussian noise
         return solver.data_weight(Problem(fidelity, {})) * fidelity.mean_curvature() / fidelity.curvature("x")
+
+
+def _own_start(fidelity: Fidelity) -> Tensor:
+    return fidelity.start()["x"]
 
 
 def _with_warm_up(context: Context, config: PriorConfig) -> Built:

@@ -27,7 +27,7 @@ from .units import Units, brightest, units_of
 
 class Experiment:
     def __init__(self, spec: Spec, device: str | torch.device = "auto", constants: Constants = FITTED) -> None:
-        self.spec, self.reader, self._constants = spec, Reader(), constants
+        self.spec, self.reader, self.constants = spec, Reader(), constants
         given = [source.values for source in spec.data.images or spec.data.measurements or []]
         devices = [values.device for values in given if isinstance(values, Tensor)]
         self.device = devices[0] if devices and device == "auto" else choose_device(device)
@@ -69,7 +69,7 @@ class Experiment:
 
     def survey(self, part: Slice) -> Survey:
         if part.key not in self._surveys:
-            self._surveys[part.key] = Survey(self.spec, part.input, self.scale(part.input), self._constants)
+            self._surveys[part.key] = Survey(self.spec, part.input, self.scale(part.input), self.constants)
         return self._surveys[part.key]
 
     def release(self, part: Slice) -> None:

@@ -53,5 +53,7 @@ class FirstImage:
         return fidelity, kept
 
     def linear_start(self) -> Tensor:
-        fidelity, survey = self._despiked[0], self.survey
-        return survey.once("start", lambda: smooth_start(fidelity, self.conditions("x"), survey.constants))
+        return self.survey.once("start", lambda: self.linear_start_for(self._despiked[0]))
+
+    def linear_start_for(self, fidelity: Fidelity) -> Tensor:
+        return smooth_start(fidelity, self.conditions("x"), self.survey.constants)

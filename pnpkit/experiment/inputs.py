@@ -64,13 +64,14 @@ class Input:
         return self.original.format
 
 
-def read_inputs(spec: Spec, reader: Reader) -> list[Input]:
+def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list[Input]:
+    """`place` is the key that errors name, if the files are not those of `data`."""
     data = spec.data
     key = "measurements" if data.measurements else "images" if data.images else "sample"
     sources = data.measurements or data.images or [_sample_file(str(data.sample))]
     is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
     inputs = []
-    with spec.blame("data", key):
+    with spec.blame(*(place or ("data", key))):
         for source, image in reader.images(sources if is_volume else unbatched(sources), data.axes):
             if image.map_sets > 1:
                 raise InputError(

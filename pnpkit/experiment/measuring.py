@@ -20,14 +20,24 @@ def measurements(group: Group, part: Slice, units: Units, dtype: torch.dtype) ->
         with spec.blame("data", "measurements"):
             return operator.prepare(data), None
     truth = data.to(dtype.to_complex()) if operator.complex_images else data
-    # Seeded by content, so that an image's noise depends on neither its name nor its neighbours.
-    digest = hashlib.sha256(cast(part.data, torch.float32).numpy().tobytes() + str(spec.seed).encode())
-    seed = int.from_bytes(digest.digest()[:7])
+    clean = group.measure(truth)
+    _require_sane_noise(group, part, units, clean)
+    return with_noise(group, clean, (spec.data.noise or 0) / units.scale, seed_of(part.data, spec.seed)), truth
+
+
+def seed_of(image: Tensor, seed: int) -> int:
+    """By content, so that an image's noise depends on neither its name nor its neighbours."""
+    digest = hashlib.sha256(cast(image, torch.float32).cpu().numpy().tobytes() + str(seed).encode())
+    return int.from_bytes(digest.digest()[:7])
+
+
+def with_noise(group: Group, clean: Tensor, noise: float, seed: int, count: float | None = None) -> Tensor:
+    """Ax with the fidelity's own noise, and Gaussian `noise` on top. `count` is one photon, if not the spec's."""
+    spec, simulated = group.spec, group.spec.fidelity.simulated_count
+    worth = count / simulated if count and simulated else 1.0
     with spec.blame("fidelity"):
-        y = spec.fidelity.simulate(group.measure(truth), seed)
-    _require_sane_noise(group, part, units, y)
-    noise = (spec.data.noise or 0) / units.scale
-    return (y + noise * operator.measured(noise_like(y, seed)) if noise else y), truth
+        y = worth * spec.fidelity.simulate(clean / worth, seed)
+    return y + noise * group.operator(y.dtype.to_real()).measured(noise_like(y, seed)) if noise else y
 
 
 def _require_sane_noise(group: Group, part: Slice, units: Units, y: Tensor) -> None:

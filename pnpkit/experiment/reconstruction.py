@@ -5,18 +5,22 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import get_args
 
 import torch
 from torch import Tensor
 
+from ..core.conformal import Bound
 from ..core.fidelity import Blocks
 from ..core.setup import Setup
 from ..plugins.priors.levelled import is_rough
+from ..solvers.answer import as_result, final_blocks
 from ..solvers.driver import Solution, Stop, run
 from . import metrics
+from .calibration.bounds import ErrorBounds
+from .calibration.rehearsal import Solved
 from .experiment import Experiment
 from .groups import Group, Slice
 from .inputs import Input
@@ -64,6 +68,19 @@ class Reconstruction:
     precision: str = "float32"
     """The lowest that any iteration used. The residual is always found in the spec's own."""
 
+    bound: Bound | None = field(default=None, repr=False)
+    """What lies behind `error_bound` and `error_map`, where the spec has a calibration."""
+
+    @property
+    def error_bound(self) -> float | None:
+        """The calibrated bound on the RMS of `image` minus the truth."""
+        return None if self.bound is None else self.bound.rms
+
+    @property
+    def error_map(self) -> Tensor | None:
+        """The calibrated half-width at each pixel of `image`."""
+        return None if self.bound is None else _stacked(list(self.bound.half_widths))
+
     @cached_property
     def psnr(self) -> float | None:
         return self._score(metrics.psnr, self.image)
@@ -104,10 +121,18 @@ class _SolvedSlice:
     warnings: list[str]
     inferred: list[str]
     precision: str
+    noise: float
+    explains_data: bool
 
 
 def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Iterator[Reconstruction]:
-    """Each input's result, as soon as its last slice is done."""
+    """Each input's result, as soon as its last slice is done. A faulty calibration is refused at once."""
+    return solved_with(experiment, ErrorBounds(experiment) if experiment.spec.calibration else None, progress)
+
+
+def solved_with(
+    experiment: Experiment, bounds: ErrorBounds | None, progress: Progress | None
+) -> Iterator[Reconstruction]:
     expected = Counter(part.input.name for group in experiment.groups for part in group.slices)
     solved: dict[str, list[_SolvedSlice]] = {}
     done = 0
@@ -117,19 +142,25 @@ def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Ite
             share = done + len(batch) - running * (1 - elapsed)
             progress(batch[0].input.name, share / expected.total())
 
+    def tell(what: str) -> None:
+        if progress:
+            progress(what, done / expected.total())
+
     for group in experiment.groups:
         size = max(1, BATCH_PIXELS[experiment.device.type] // math.prod(group.context.shape))
         first = 0
         while first < len(group.slices):
             setup = experiment.setup(group, group.slices[first : first + size])
             batch = group.slices[first : (first := first + len(setup.problem.y))]
-            results = _solve(experiment, group, batch, setup, partial(report, batch))
-            for part, result in zip(batch, results, strict=True):
+            of_batch = _solve(experiment, group, batch, setup, partial(report, batch))
+            for part, result in zip(batch, of_batch, strict=True):
                 name = part.input.name
                 experiment.release(part)
                 solved.setdefault(name, []).append(result)
                 if len(solved[name]) == expected[name]:
-                    yield _assemble(part.input, solved.pop(name), experiment.units(part.input))
+                    slices = sorted(solved.pop(name), key=lambda part: part.index)
+                    item = _assemble(part.input, slices, experiment.units(part.input))
+                    yield _with_bound(item, part.input, slices, bounds, tell) if bounds else item
             done += len(batch)
 
 
@@ -143,21 +174,18 @@ def _solve(
     solutions = run(setup, progress)
     seconds = time.perf_counter() - began
     seconds /= sum(len(solution.history) for solution in solutions)
-    image, solved = setup.problem.operator.image, []
+    solved = []
     for row, (part, solution) in enumerate(zip(batch, solutions, strict=True)):
         fidelity, survey = setup.problem.select(slice(row, row + 1)).fidelity, experiment.survey(part)
-        blocks, fit, warning = {name: solution.state[name] for name in setup.start}, None, None
+        blocks, fit, warning = final_blocks(setup, solution, row), None, None
         if solution.stop != "diverged":
-            if setup.schedule.is_fixed:
-                blocks["x"] = fidelity.finished(blocks["x"].lerp(setup.start["x"][[row]], setup.schedule.start_share))
             fit, warning = misfit(fidelity, blocks, survey)
-        start, x = (x + (0 if setup.spikes is None else setup.spikes) for x in (setup.start["x"][[row]], blocks["x"]))
         solved.append(
             _SolvedSlice(
                 part.index,
-                image(start)[0],
+                as_result(setup, setup.start["x"][[row]])[0],
                 solution,
-                image(x)[0],
+                as_result(setup, blocks["x"])[0],
                 [name for name in setup.start if name != "x"],
                 setup.operator_truth or {},
                 seconds * len(solution.history),
@@ -165,6 +193,8 @@ def _solve(
                 [*group.context.warnings, *survey.warnings, *filter(None, [warning])],
                 [*group.context.inferred, *survey.inferred],
                 _precision(setup),
+                0.0 if fit is None else survey.added_noise(fidelity),
+                warning is None,
             )
         )
     return solved
@@ -199,22 +229,32 @@ def _total(objectives: list[list[float] | None]) -> list[float] | None:
     return [sum(values[min(k, len(values) - 1)] for values in known) for k in steps] or None
 
 
+def _with_bound(
+    item: Reconstruction, entry: Input, slices: list[_SolvedSlice], bounds: ErrorBounds, progress: Callable[[str], None]
+) -> Reconstruction:
+    if item.image is None:
+        return item
+    solved = Solved(torch.stack([part.image for part in slices]), item.scale, [part.noise for part in slices])
+    found = bounds.of(entry, solved, all(part.explains_data for part in slices), progress)
+    warnings, inferred = item.warnings + found.warnings, item.inferred + found.inferred
+    return replace(item, bound=found.bound, warnings=warnings, inferred=inferred)
+
+
+def _stacked(images: list[Tensor]) -> Tensor:
+    return images[0] if len(images) == 1 else torch.stack(images, dim=1)
+
+
 def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconstruction:
     scale = units.scale
-
-    def stacked(images: list[Tensor]) -> Tensor:
-        return images[0] if len(images) == 1 else torch.stack(images, dim=1)
-
-    slices = sorted(slices, key=lambda part: part.index)
     solutions = [part.solution for part in slices]
     worst = max(solutions, key=lambda solution: (get_args(Stop).index(solution.stop), solution.residual))
-    image = scale * stacked([part.image for part in slices])
+    image = scale * _stacked([part.image for part in slices])
     further = [] if worst.stop == "diverged" else slices[0].further
     return Reconstruction(
         name=entry.name,
         image=None if worst.stop == "diverged" else image,
-        start=scale * stacked([part.start for part in slices]),
-        truth=None if entry.truth is None else stacked(list(entry.truth)),
+        start=scale * _stacked([part.start for part in slices]),
+        truth=None if entry.truth is None else _stacked(list(entry.truth)),
         stop=worst.stop,
         reason=worst.reason,
         iterations=max(solution.iterations for solution in solutions),
@@ -230,6 +270,6 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconst
         history=worst.history,
         precision=min(part.precision for part in slices),
         objective=_total([solution.objective for solution in solutions]),
-        blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
-        true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
+        blocks={name: _stacked([solution.state[name][0] for solution in solutions]) for name in further},
+        true_blocks={name: _stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
     )

@@ -48,6 +48,13 @@ class Survey:
             return known
         return max(known or 0.0, self.once("noise", lambda: self._estimated(fidelity)))
 
+    def added_noise(self, fidelity: Fidelity) -> float:
+        """The Gaussian noise that a simulation like these measurements adds to the fidelity's own."""
+        data = self.spec.data
+        if data.measurements and data.noise is None and not self.spec.fidelity.simulated_count:
+            return self.noise(fidelity)
+        return (data.noise or 0) / self.scale
+
     def _estimated(self, fidelity: Fidelity) -> float:
         noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
         # Compression takes away the fine detail in which noise would show, and leaves an error of its own.

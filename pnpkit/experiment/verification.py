@@ -14,8 +14,12 @@ from ..verify.coverage import Coverage
 from ..verify.report import CheckResult, Report
 from ..verify.runner import checking, run_check
 from ..verify.study import Part, Study
+from ..verify.theory.splits import BoundedResult, Calibrated
+from ..verify.verdicts import NotApplicable
+from .calibration.bounds import ErrorBounds
 from .experiment import Experiment
 from .groups import Group
+from .reconstruction import solved_with
 
 STUDY_PIXELS = 1 << 24
 """Images that share an operator and a prior share a study, up to this size."""
@@ -32,6 +36,11 @@ class Verification:
                 if entry.truth is not None
                 for image in entry.truth
             ]
+            self._calibrated = None
+            if spec.calibration:
+                run = Experiment(spec, device)  # one of its own, since a run frees what the studies must keep
+                self._calibrated = Calibrated(partial(_with_bounds, run, ErrorBounds(run)), spec.seed, spec.budget)
+                experiment.reader.hashes |= run.reader.hashes
             counts = Counter(part.input.name for group in experiment.groups for part in group.slices)
             sources = []
             for group in _hardest_first(experiment.groups):
@@ -75,7 +84,16 @@ class Verification:
             budget=spec.budget,
             share=share,
             named=spec.checks is not None,
+            calibrated=self._calibrated,
         )
+
+
+def _with_bounds(experiment: Experiment, bounds: ErrorBounds) -> list[BoundedResult]:
+    try:
+        items = list(solved_with(experiment, bounds, None))
+    except InputError as error:  # such as a wrong adjoint, which the other checks are there to explain
+        raise NotApplicable(f"pnpkit run refuses this spec: {error}") from error
+    return [BoundedResult(item.name, item.image, item.truth, item.error_map, item.bound, item.scale) for item in items]
 
 
 def _hardest_first(groups: list[Group]) -> list[Group]:

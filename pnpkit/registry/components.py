@@ -159,6 +159,10 @@ class OperatorConfig(ComponentConfig):
         """What real measurements need that this config would have to make up, and the remedy."""
         return None
 
+    def estimated_part(self) -> str | None:
+        """What it estimates from real measurements and then takes as known, and the key that would state it."""
+        return None
+
     def true_blocks(self, ctx: BuildContext) -> Blocks | None:
         """For a blind model: the further blocks that measurements are simulated with."""
         return None

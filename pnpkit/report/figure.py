@@ -1,4 +1,4 @@
-"""The figure of one reconstruction: truth, start, result, error and convergence."""
+"""The figure of one reconstruction: truth, start, result, error, error map and convergence."""
 
 import io
 import math
@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from ..core.conformal import as_percent
 from ..experiment.metrics import value_range
 from ..experiment.reconstruction import Reconstruction
 from ..io.pictures import displayable
@@ -48,6 +49,17 @@ def _mosaic(block: Tensor) -> np.ndarray:
     return np.block([list(row) for row in planes.reshape(-1, across, *planes.shape[1:])]) / (planes.max() or 1)
 
 
+def _error_and_map(item: Reconstruction) -> list[tuple[str, np.ndarray]]:
+    """On one scale, in the result's units."""
+    assert item.bound is not None and item.error_map is not None and item.image is not None
+    white, coverage = float(item.error_map.max()), as_percent(item.bound.calibration.coverage)
+    panels = [(f"{coverage} half-width, white = {white:.2g}\nRMS error bound {item.error_bound:.3g}", item.error_map)]
+    if item.truth is not None and item.bound.trial is not None:
+        title = f"|error|, white = {white:.2g}\nRMS error {item.bound.trial.error:.3g}"
+        panels.insert(0, (title, (item.image.cpu() - item.truth).abs()))
+    return [(title, displayable(image.cpu().numpy(), (0.0, white))) for title, image in panels]
+
+
 def reconstruction_figure(item: Reconstruction) -> bytes:
     def scored(title: str, psnr: float | None) -> str:
         return title if psnr is None else f"{title}, {psnr:.2f} dB"
@@ -59,7 +71,9 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         (scored("result", item.psnr), item.image),
     ]
     pictures = [(title, shown(item, image)) for title, image in candidates if image is not None]
-    if item.truth is not None and item.image is not None:
+    if item.bound is not None:
+        pictures += _error_and_map(item)
+    elif item.truth is not None and item.image is not None:
         error = np.abs(pictures[2][1] - pictures[0][1])
         pictures.append((f"|error|, white = {error.max():.2g}", error / (error.max() or 1)))
     for name, estimate in item.blocks.items():

@@ -112,6 +112,7 @@ def _pictures(check: CheckResult) -> list[dict[str, Any]]:
             arrays[f"{prefix}z - {prefix}x"] = arrays.pop(f"{prefix}z") - arrays[f"{prefix}x"]
     pictures = []
     for name, array in sorted(arrays.items(), key=lambda entry: entry[0].startswith("shrunk")):
+        array = array[:, array.shape[1] // 2] if array.ndim == 4 else array  # of a volume, the middle slice
         if array.ndim == 3 and np.isfinite(array).all():
             values = np.abs(array) if np.iscomplexobj(array) else array
             low, high = float(values.min()), float(values.max())

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from ..core import formats
+from ..core.conformal import Bound
+from ..core.errors import InputError
 from ..experiment.experiment import Experiment
 from ..experiment.inputs import Input
 from ..experiment.reconstruction import Reconstruction
@@ -29,6 +31,7 @@ _FIELDS = (
     "psnr",
     "ssim",
     "rmse",
+    "error_bound",
     "scale",
     "seconds",
     "objective",
@@ -42,7 +45,8 @@ _FIELDS = (
 def _listed(result: Path) -> list[str]:
     rows = json.loads(result.read_bytes())["items"]
     blocks = [block["file"] for row in rows for block in row.get("blocks", {}).values()]
-    return blocks + [name for row in rows for name in (*_files(row["name"]), *row.get("files", ()))]
+    maps = [row["error_map"] for row in rows if row.get("error_map")]
+    return blocks + maps + [name for row in rows for name in (*_files(row["name"]), *row.get("files", ()))]
 
 
 OUTPUTS = Outputs(
@@ -61,6 +65,8 @@ def write_results(
     for entry in experiment.inputs:
         names += [*_files(entry.name), *(_block_file(entry.name, block) for block in further)]
         names += restored_names(entry.original, entry.name, entry.is_picture)
+    if experiment.spec.calibration:
+        names += _map_files(experiment.inputs)
     with folder.writing(OUTPUTS):
         folder.reserve(names, experiment.reader.hashes)
         folder.retire()
@@ -93,9 +99,24 @@ def _write_item(
     for block, estimate in item.blocks.items():
         blocks[block] = {"file": _block_file(item.name, block), "rmse": item.block_rmse(block)}
         folder.write_array(_block_file(item.name, block), estimate.cpu().numpy())
+    if item.error_map is not None:
+        folder.write_array(_map_file(item.name), item.error_map.cpu().numpy())
+    row |= {"error_map": item.bound and _map_file(item.name), "calibration": item.bound and _calibration(item.bound)}
     if has_figure:
         folder.write(figure, reconstruction_figure(item))
     return row | item_row(item) | {"blocks": blocks}
+
+
+def _calibration(bound: Bound) -> dict[str, Any]:
+    calibration = bound.calibration
+    return {
+        "images": len(calibration.trials),
+        "coverage": calibration.coverage,
+        "factor": calibration.factor,
+        "predictor": bound.prediction.size,
+        "predictor_range": calibration.predictor_range,
+        "error": bound.trial and bound.trial.error,
+    }
 
 
 def _filled(experiment: Experiment, entry: Input) -> np.ndarray | None:
@@ -113,6 +134,18 @@ def item_row(item: Reconstruction) -> dict[str, Any]:
 
 def _files(name: str) -> tuple[str, str, str]:
     return f"{name}.npy", f"{name}.png", f"figures/{name}.png"
+
+
+def _map_file(name: str) -> str:
+    return f"{name}.error.npy"
+
+
+def _map_files(inputs: list[Input]) -> list[str]:
+    maps = {_map_file(entry.name).casefold(): entry for entry in inputs}
+    for entry in inputs:
+        if other := maps.get(_files(entry.name)[0].casefold()):
+            raise InputError(f"the result of {entry.source} would replace the error map of {other.source}; rename one")
+    return [_map_file(entry.name) for entry in inputs]
 
 
 def _block_file(name: str, block: str) -> str:

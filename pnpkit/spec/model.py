@@ -165,6 +165,14 @@ class Data(Config):
         return self
 
 
+class CalibrationConfig(Config):
+    """Images with known truth, from which each result gets a bound on its error."""
+
+    images: Sources = Field(description="Like the inputs, but none of them, and not what the prior was trained on.")
+    coverage: float = Field(0.9, gt=0, lt=1, description="The share of such images that the bound is to hold for.")
+    axes: AxisLetters = None
+
+
 def _default(kind: str) -> Any:
     return Field(DEFAULTS[kind], validate_default=True)
 
@@ -236,6 +244,7 @@ class Spec(Axes):
         validate_default=True,
         description="Default: what the operator, the prior or the fidelity prefers, else pnp_pgm.",
     )
+    calibration: CalibrationConfig | None = Field(None, description="Gives each result an error bound and a map.")
     checks: list[CheckRef] | None = Field(None, min_length=1, description="Left out: every check that applies.")
     budget: float = Field(1, gt=0, le=1000, description="Scales the size of every search.")
 
@@ -243,6 +252,11 @@ class Spec(Axes):
     @classmethod
     def _images_alone(cls, data: Any) -> Any:
         return data if isinstance(data, Mapping | Data) else {"images": data}
+
+    @field_validator("calibration", mode="before", json_schema_input_type=str | CalibrationConfig | None)
+    @classmethod
+    def _calibration_images_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping | CalibrationConfig | None) else {"images": value}
 
     @field_validator("solver", mode="before")
     @classmethod

@@ -23,11 +23,13 @@ from .wording import rounded_down
 
 
 def concerns(theorem: Theorem, study: Study) -> bool:
-    return type(study.scheme) in theorem.schemes
+    return theorem.any_solver or type(study.scheme) in theorem.schemes
 
 
 def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     """From the cheapest to the dearest. Each is judged only if those before it hold."""
+    if theorem.any_solver:
+        return
     if study.is_blind:
         remedy = "for a blind problem, read the checks block_descent and block_rate"
         yield Premise("the operator is known", "it assumes a known operator", remedy=remedy)

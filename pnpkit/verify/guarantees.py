@@ -121,7 +121,7 @@ def _unmet(blank: Guarantee, failing: list[_Finding], is_one_of_several: bool) -
 def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
     premises = [premise for finding in findings for premise in finding.premises]
     conclusions = [finding.conclusion for finding in findings if finding.conclusion]
-    worst = max(conclusions, key=lambda conclusion: conclusion.rate or 0.0)
+    worst = max(conclusions, key=lambda conclusion: (conclusion.rate or 0.0, conclusion.amplification or 0.0))
     basis: Basis = "certified" if all(premise.certified for premise in premises) else "sampled"
     steps, (radius, share) = _common_steps(conclusions, premises), _radius(findings)
     sentences = [worst.statement]
@@ -148,7 +148,8 @@ def _met(blank: Guarantee, findings: list[_Finding]) -> Guarantee:
         rate=worst.rate,
         distance=worst.distance,
         radius=radius,
-        informative=share < USEFUL,
+        amplification=None if worst.amplification == math.inf else worst.amplification,
+        informative=share < USEFUL and worst.amplification != math.inf,
         converges=all(conclusion.converges for conclusion in conclusions),
         premises=_standing(findings),
         certificates=tuple(dict.fromkeys(source for proof in proofs for source in proof.sources)),

@@ -40,6 +40,8 @@ class Guarantee:
     concerns_solver: bool = True
     error: bool = False
     """Whether an exception kept it from being judged."""
+    amplification: float | None = None
+    """A bound on |x1 - x2| / |y1 - y2|."""
 
     @property
     def title(self) -> str:

@@ -20,6 +20,7 @@ from .errors import NotApplicable
 from .precision import DOUBLE, SINGLE, RoundedSetup, in_float64, in_own_precision
 from .search.draws import explore
 from .strategies import Probe, Scene
+from .theory.splits import Calibrated
 
 T = TypeVar("T")
 CROP = 64
@@ -64,11 +65,14 @@ class Study:
         budget: float = 1.0,
         share: float = 1.0,
         named: bool = False,
+        calibrated: Calibrated | None = None,
     ) -> None:
         self._build, self.read, self.registry = build, read, registry
         self.seed, self.budget, self._share = seed, budget, share
         self.named = named
         """Whether the spec names its checks, which turns some measurements into claims."""
+        self.calibrated = calibrated
+        """The error bounds of all the spec's inputs, if it has a calibration."""
         self.working: RoundedSetup = in_own_precision(build(None), registry)
         self._like = self.working.start["x"]
         self.parts, self.shape = parts[: len(self._like)], Shape(self._like.shape[1:])

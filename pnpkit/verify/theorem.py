@@ -55,6 +55,8 @@ class Conclusion:
     """For each image of the study, a bound on its distance from the truth, in the units that the prior sees."""
     grounds: str | None = None
     """The constants behind the numbers."""
+    amplification: float | None = None
+    """A bound on how far the result moves, over how far the measurements do. Infinity is uninformative."""
 
 
 class Theorem(ABC):
@@ -65,6 +67,8 @@ class Theorem(ABC):
     citation: str
     schemes: tuple[type[Scheme], ...]
     """The exact classes that it concerns. A subclass may be another map."""
+    any_solver: bool = False
+    """Whether it takes the whole method as a black box, so that nothing is established before it is asked."""
     result: str | None = None
     """Its id in report.json, if that is not the name of its config."""
     about_the_run: bool = True

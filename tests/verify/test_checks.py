@@ -183,7 +183,7 @@ def test_without_ground_truth_the_report_says_what_is_missing():
     report = pnpkit.check(data=data, operator={"type": "blur", "sigma": 1}, prior="wavelet", budget=0.3)
     assert report.ok and "no ground truth" in report.scope
     assert not report["error_bound"].informative and "no ground truth" in report["error_bound"].summary
-    assert [guarantee.applies for guarantee in report.guarantees] == [True, False, False, False]
+    assert [guarantee.applies for guarantee in report.guarantees] == [True, False, False, False, False, True]
 
 
 @hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=50)

@@ -43,3 +43,6 @@ class CoilsConfig(KSpaceConfig):
     maps: ArrayRef | None = Field(None, description="Coil sensitivities. Default: by ESPIRiT, from the data.")
     coils: int = Field(8, ge=1, le=128, description="For simulation without maps: how many coils.")
     slice_dims = 3
+
+    def estimated_part(self) -> str | None:
+        return None if self.maps else "the coil maps, which were estimated and not given as maps"

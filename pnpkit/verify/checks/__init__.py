@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ...registry import ArrayRef, CheckConfig, ComponentConfig, hookimpl
 from ..theorems import THEOREMS
 from ..verdicts import Check
+from .bounds import CoverageConfig, StabilityConfig
 
 
 class AdjointConfig(CheckConfig):
@@ -282,6 +283,8 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         FixedPointsConfig,
         DescentConfig,
         ErrorBoundConfig,
+        CoverageConfig,
+        StabilityConfig,
         MmseJacobianConfig,
         BlockDescentConfig,
         BlockRateConfig,

@@ -83,6 +83,28 @@ class DescentConfig(TheoremConfig):
         return Descent()
 
 
+class CoverConfig(TheoremConfig):
+    """A calibrated error bound holds as often as it promises, on average over images like the calibration images."""
+
+    type: Literal["cover"] = "cover"
+
+    def build(self) -> Theorem:
+        from .cover import Cover
+
+        return Cover()
+
+
+class StableConfig(TheoremConfig):
+    """With a firmly nonexpansive prior or a contraction, fixed points move only so far when the measurements do."""
+
+    type: Literal["stable"] = "stable"
+
+    def build(self) -> Theorem:
+        from .stable import Stable
+
+        return Stable()
+
+
 THEOREMS = [
     AveragedConfig,
     ExactRecoveryConfig,
@@ -91,4 +113,6 @@ THEOREMS = [
     DouglasRachfordConfig,
     DouglasRachfordRateConfig,
     DescentConfig,
+    CoverConfig,
+    StableConfig,
 ]

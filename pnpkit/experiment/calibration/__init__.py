@@ -1,0 +1,1 @@
+"""Error bounds for results without a truth, from images that have one."""

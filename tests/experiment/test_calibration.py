@@ -1,0 +1,282 @@
+"""Error bounds from `run`: what they cover, what is refused, and what is stored."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from PIL import Image
+
+import pnpkit
+from pnpkit.experiment.calibration import training
+from pnpkit.experiment.calibration.predictor import warped
+from pnpkit.experiment.calibration.rehearsal import Rehearsal
+from pnpkit.io.reader import Reader
+from pnpkit.plugins.networks import BUNDLED
+from pnpkit.plugins.networks.card import read_card
+from pnpkit.plugins.networks.stored import to_bytes
+from pnpkit.spec.loading import load_as
+from pnpkit.train.examples import Pictures
+from pnpkit.train.model import TrainSpec
+from tests.helpers import smooth, tiles
+
+BLUR = {"type": "blur", "sigma": 1}
+QUICK = {"operator": BLUR, "prior": smooth, "solver": {"max_iter": 4}}
+
+
+def solve(data=None, calibration=None, **parts):
+    data, calibration = tiles(1, first=200) if data is None else data, tiles(9) if calibration is None else calibration
+    return pnpkit.solve(data=data, calibration=calibration, **QUICK | parts)
+
+
+def saved(images, folder, ending="png", **options):
+    folder.mkdir(exist_ok=True)
+    for number, image in enumerate(images):
+        Image.fromarray((255 * image[0]).round().byte().numpy()).save(folder / f"{number:02}.{ending}", **options)
+    return folder
+
+
+def rms(error):
+    return float(error.abs().square().mean().sqrt())
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """One entry for each calibration image that is solved."""
+    calls, trial = [], Rehearsal.trial
+    monkeypatch.setattr(Rehearsal, "trial", lambda *arguments: calls.append(None) or trial(*arguments))
+    return calls
+
+
+def test_bounds_and_maps_cover_images_that_were_held_apart():
+    items = solve({"images": tiles(60, first=100), "noise": 0.02}, tiles(49), operator="mri")
+    ratios = np.array([item.error_bound / rms(item.image - item.truth) for item in items])
+    assert 0.8 <= (ratios >= 1).mean() <= 0.98 and np.median(ratios) < 2
+    errors, widths = torch.stack([(i.image - i.truth).abs() for i in items]), torch.stack([i.error_map for i in items])
+    covered = (errors <= widths).float().mean()
+    assert 0.85 <= covered <= 0.96 and widths.mean() < errors.quantile(covered)
+
+
+def test_a_calibration_image_is_solved_exactly_as_an_input_is():
+    data, parts = (
+        {"images": tiles(1), "noise": 0.05},
+        {"prior": "learned", "operator": "mri", "solver": {"max_iter": 3}},
+    )
+    (as_input,) = solve(data, {"images": tiles(1, first=1), "coverage": 0.5}, **parts)
+    (other,) = solve(data | {"images": tiles(1, first=1)}, {"images": tiles(1), "coverage": 0.5}, **parts)
+    assert other.bound.calibration.factor == pytest.approx(as_input.bound.trial.ratio, rel=1e-5)
+
+
+def test_run_writes_the_bound_the_map_and_its_panel(cli, tmp_path):
+    saved(tiles(9), tmp_path / "known"), saved(tiles(1, first=200), tmp_path / "new")
+    Path("spec.yaml").write_text("{data: new, operator: mri, prior: wavelet, solver: {max_iter: 3}}")
+    assert cli("run", "spec.yaml", "--out", "plain")[0] == 0
+    status, output = cli("run", "spec.yaml", "--set", "calibration.images=known")
+    (row,), (plain,) = (json.loads(Path(out, "result.json").read_text())["items"] for out in ("out", "plain"))
+    assert status == 0 and f"{row['error_bound']:.3g}" in output and plain["error_bound"] is None
+    assert row["error_bound"] == pytest.approx(row["calibration"]["factor"] * row["calibration"]["predictor"])
+    assert np.array_equal(np.load("out/00.npy"), np.load("plain/00.npy"))
+    assert np.load("out/00.error.npy").shape == (1, 16, 16) and np.load("out/00.error.npy").min() > 0
+    assert Image.open("out/figures/00.png").width == Image.open("plain/figures/00.png").width + 300
+    assert cli("run", "spec.yaml")[0] == 0
+    assert not Path("out/00.error.npy").exists() and Path("out/previous/00.error.npy").exists()
+
+
+def test_a_result_never_replaces_a_map(tmp_path):
+    for name, image in zip(("a.npy", "a.error.npy"), tiles(2, first=200), strict=True):
+        np.save(tmp_path / name, image[0].numpy())
+    with pytest.raises(pnpkit.InputError, match="would replace the error map"):
+        solve(tmp_path, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"calibration": tiles(8)}, "calibration.images: a coverage of 90% needs at least 9 .* Add 1 more"),
+        ({"calibration": {"images": tiles(18), "coverage": 0.95}}, "at least 19"),
+        ({"calibration": torch.cat([tiles(8), tiles(1)])}, "8 can be used .* repeats"),
+        ({"calibration": torch.cat([tiles(8, 32), tiles(1, 32).mT / 2]), "data": tiles(1, 32, 20)}, "repeats"),
+        ({"calibration": {"images": tiles(20)[:, 0], "axes": "zyx"}}, "1 can be used; the slices of one file"),
+        ({"calibration": tiles(9, 12)}, "is 1x12x12, which cannot be cut to 1x16x16"),
+        ({"data": tiles(3, first=200).transpose(0, 1)}, "cannot be cut to 3x16x16"),
+        ({"calibration": tiles(9) + 0j}, "is complex"),
+        ({"data": tiles(1, first=4)}, "is also an input"),
+        ({"operator": "blind_blur", "prior": "wavelet"}, "unknown operator"),
+        ({"solver": {"init": tiles(1)[0, 0]}}, "solver.init"),
+    ],
+)
+def test_what_is_refused(parts, message, tried):
+    with pytest.raises(pnpkit.InputError, match=message):
+        solve(**parts)
+    assert not tried
+
+
+@pytest.mark.parametrize("copy", ["jpeg", "cropped", "dimmed and turned", "a slice", "measured"])
+def test_a_copy_of_an_input_is_recognised(copy, tmp_path):
+    known = tiles(9, 48)
+    one = known[known.flatten(1).std(1).argmax()][None]
+    data = {
+        "jpeg": saved(one, tmp_path / "new", "jpg", quality=80),
+        "cropped": one[..., 3:35, 14:46],
+        "dimmed and turned": one.flip(-1) / 2 + 0.1,
+        "a slice": {"images": torch.cat([one, tiles(2, 48, 9)])[:, 0], "axes": "zyx"},
+        "measured": {"measurements": pnpkit.build(data={"images": one, "noise": 0.02}, **QUICK).problem.y},
+    }[copy]
+    with pytest.raises(pnpkit.InputError, match="is also an input"):
+        solve(data, saved(known, tmp_path / "known"))
+
+
+def test_larger_turned_and_coloured_images_are_fitted_to_the_input():
+    photo = torch.tensor(skimage.data.astronaut() / 255).permute(2, 0, 1)
+    known = [photo[:, 40 * k : 40 * k + 30, 200:214] for k in range(9)]
+    (item,) = solve(tiles(1, 24)[..., :12, :], known)
+    assert item.error_map.shape == (1, 12, 24) and "cut to their middle 1x12x24" in " ".join(item.inferred)
+
+
+def test_a_stack_needs_stacks_to_keep_the_promise():
+    data = {"images": tiles(3, first=200)[:, 0], "axes": "zyx"}
+    (by_slices,), (by_stacks,) = (
+        solve(data, {"images": tiles(9), "axes": "cyx"}),
+        solve(data, list(tiles(27).view(9, 3, 16, 16))),
+    )
+    assert by_slices.error_map.shape == by_stacks.error_map.shape == by_stacks.image.shape == (1, 3, 16, 16)
+    assert "single slices stood in" in " ".join(by_slices.warnings) and not by_stacks.bound.doubts
+
+
+def test_the_bound_is_in_the_units_of_the_result():
+    (unit,), (large,) = (
+        solve({"images": gain * tiles(1, first=200), "noise": gain * 0.02, "scale": gain}) for gain in (1, 1024)
+    )
+    assert "multiplied by" in " ".join(large.inferred)
+    assert large.error_bound == pytest.approx(1024 * unit.error_bound, rel=0.25)
+    assert float(large.error_map.mean()) == pytest.approx(1024 * float(unit.error_map.mean()), rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["stated noise", "estimated noise", "counts", "k-space"])
+def test_real_measurements_are_covered(kind):
+    truths, gain = tiles(12, 24, first=40), {"counts": 200, "k-space": 3000}.get(kind, 1)
+    parts = {
+        "counts": {"fidelity": {"type": "poisson", "photons": 200}, "solver": {"type": "pnp_pgm", "max_iter": 2}},
+        "k-space": {"operator": {"type": "mri", "ratio": 0.5}},
+    }.get(kind, {})
+    noise = 0.02 * ("noise" in kind)
+    ys = gain * pnpkit.build(data={"images": truths, "noise": noise, "scale": 1}, **QUICK | parts).problem.y
+    data = {"measurements": list(ys[:, 0])} | ({} if kind in ("estimated noise", "counts") else {"noise": noise})
+    items = solve(data, tiles(19, 24), **parts | ({"fidelity": "poisson"} if kind == "counts" else {}))
+    ratios = np.array([item.error_bound / rms(item.image - gain * x) for item, x in zip(items, truths, strict=True)])
+    assert (ratios >= 1).sum() >= 9 and np.median(ratios) < 3
+
+
+def test_estimated_coil_maps_put_the_bound_in_doubt():
+    parts = {"operator": {"type": "parallel_mri", "coils": 4, "ratio": 0.7}}
+    y = pnpkit.build(data=tiles(1, 32, first=20), **QUICK | parts).problem.y[0]
+    (item,) = solve({"measurements": y, "noise": 0}, {"images": tiles(1, 32), "coverage": 0.5}, operator="parallel_mri")
+    assert not item.error_map.is_complex() and "error of the coil maps" in " ".join(item.warnings)
+
+
+def test_an_input_outside_the_calibrated_range_gets_a_warning():
+    known = tiles(19)
+    usual, rough = solve([known.mean(0), torch.rand(1, 16, 16)], known)
+    assert "calibrated range" not in " ".join(usual.warnings) and "outside the calibrated range" in rough.warnings[-1]
+
+
+def test_the_map_is_wide_in_a_hole():
+    mask = torch.ones(32, 32)
+    mask[10:22, 10:22] = 0
+    parts = {"operator": {"type": "inpainting", "mask": mask}, "prior": "identity"}
+    (item,) = solve(tiles(1, 32, first=30), tiles(19, 32), **parts)
+    assert item.error_map[0, 16, 16] > 20 * item.error_map[0, 1, 1]
+
+
+def test_a_diverging_calibration_gives_no_bound():
+    known = torch.cat([tiles(8) / 2, torch.rand(1, 1, 16, 16) / 10 + 0.9])
+    (item,) = solve(tiles(1, first=200) / 2, known, prior=lambda x: smooth(x) / (x.mean() < 0.8))
+    assert item.image is not None and item.error_bound is None and "the solver diverged on" in item.warnings[-1]
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 40), (2, 3, 9, 14), (1, 1, 5, 6, 7)])
+def test_the_warp_suits_any_shape(shape):
+    x = torch.randn(shape, dtype=torch.complex64)
+    assert torch.allclose(warped(torch.ones(shape)), torch.ones(shape)) and rms(warped(x) - x) > 0.5 * rms(x)
+
+
+def test_calibration_is_done_once_and_then_costs_one_solve(tried, tmp_path):
+    calls = []
+
+    def prior(x):
+        calls.append(None)
+        return smooth(x)
+
+    (first,) = solve(calibration=saved(tiles(9), tmp_path / "known"), prior=prior)
+    calls.clear()
+    (again,) = solve(calibration=(tmp_path / "known").rename(tmp_path / "moved"), prior=prior)
+    assert len(tried) == 9 and again.error_bound == first.error_bound and torch.equal(again.error_map, first.error_map)
+    assert len(calls) == 2 * again.prior_calls + 1  # one call tells that the prior is still the same
+    solve(tiles(2, first=100), {"images": saved(tiles(10), tmp_path / "moved"), "coverage": 0.8}, prior=prior)
+    assert len(tried) == 10
+
+
+def test_whatever_changes_the_error_changes_the_key(tried, tmp_path):
+    net, strength, kernel = torch.nn.Conv2d(1, 1, 1), [0.9], tmp_path / "kernel.npy"
+    np.save(kernel, np.ones((3, 3)) / 9)
+    parts = {"operator": {"type": "blur", "kernel": kernel}, "prior": lambda x: strength[0] * x + 1e-6 * net(x.float())}
+    parts |= {"calibration": {"images": tiles(1), "coverage": 0.5}}
+    changes = [
+        lambda: None,
+        lambda: np.save(kernel, np.ones((3, 5)) / 15),
+        lambda: net.bias.data.add_(1e-3),
+        lambda: strength.insert(0, 0.8),
+        lambda: parts.update(solver={"max_iter": 5}),
+        lambda: parts.update(dtype="float64"),
+        lambda: parts.update(seed=1),
+        lambda: parts.update(data={"images": tiles(1, first=200), "noise": 0.01}),
+        lambda: parts.update(data={"images": tiles(1, first=200), "noise": 0.01, "scale": 2}),
+        lambda: parts.update(fidelity="poisson"),
+    ]
+    for count, change in enumerate(changes, start=1):
+        change()
+        solve(**parts), solve(**parts)
+        assert len(tried) == count
+
+
+def test_an_interrupted_or_damaged_store_is_completed(tried, calibration_store):
+    (whole,) = solve()
+    lost, cut, *_ = calibration_store.iterdir()
+    lost.unlink(), cut.write_bytes(cut.read_bytes()[:100])
+    assert solve()[0].error_bound == whole.error_bound and len(tried) == 11
+
+
+def test_a_store_that_cannot_be_written_costs_only_time(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PNPKIT_CACHE", str(tmp_path / "file"))
+    (item,) = solve()
+    assert item.error_bound > 0 and "could not be stored" in item.warnings[-1]
+
+
+def test_images_that_the_prior_was_trained_on_void_the_promise(tmp_path):
+    known = saved(tiles(9), tmp_path / "known")
+    network = {"type": "unet", "widths": [4], "blocks": 1}
+    spec = load_as(TrainSpec, None, {"data": {"images": known, "patch": 16}, "network": network})
+    card = read_card(BUNDLED["learned"]).model_copy(update={"network": spec.network})
+    card.training["settings"]["data"]["images"] = Pictures(spec.data, Reader(), 0).description
+    (tmp_path / "own.safetensors").write_bytes(to_bytes(spec.network.build().state_dict(), card))
+    (item,) = solve(
+        calibration=known, prior={"type": "learned", "weights": tmp_path / "own.safetensors", "sigma": 0.05}
+    )
+    assert "trained on 8 of the 9 calibration images" in " ".join(item.warnings)
+
+
+def test_the_bundled_priors_list_their_training_images():
+    for file in BUNDLED.values():
+        if described := read_card(file).training["settings"]["data"]["images"]:
+            hashes = (training.LISTS / f"{described['sha256'][: training.DIGITS]}.txt").read_text().split()
+            assert len(hashes) == described["count"] - len(described["held_out"])
+
+
+@pytest.mark.data
+def test_bsd400_is_recognised_under_any_name(research_data):
+    files = sorted((research_data / "images/bsd400").iterdir())[:9]
+    (item,) = solve(calibration=[np.array(Image.open(file)) for file in files], prior="learned")
+    assert "trained on 9 of the 9" in " ".join(item.warnings)
