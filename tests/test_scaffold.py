@@ -23,7 +23,7 @@ def test_a_new_plugin_installs_and_passes_its_own_tests(cli, tmp_path):
     listing = run("pnpkit", "list")
     for kind, name in (("operator", "rows"), ("prior", "smooth"), ("solver", "pgm"), ("check", "keeps_mean")):
         assert f"{kind} my_lab_{name} my-lab" in listing
-    assert "20 passed, 5 skipped" in run("pytest")
+    assert "20 passed, 6 skipped" in run("pytest")
     gate = run("pnpkit", "verify", "gate.yaml", "--out", "gate")
     assert (
         "guarantee certified (as expected)" in gate and "Theorem from my-lab" in gate and "my-lab:my_lab_proofs" in gate

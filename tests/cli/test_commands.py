@@ -94,7 +94,7 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run_whole(cli, monkeypatch, fa
 def test_verify_and_replay(cli):
     assert cli("verify", "run.yaml")[0] == 0
     report = read("out/report.json")
-    assert report["ok"] and len(report["checks"]) == 20 and report["device"] in ("cpu", "cuda")
+    assert report["ok"] and len(report["checks"]) == 21 and report["device"] in ("cpu", "cuda")
     status, output = cli("verify", "run.yaml", "--set", "checks=[{type: residual_lipschitz, max: 0.5}]")
     (check,) = read("out/report.json")["checks"]
     assert status == 1 and "failed" in output and check["constants"]["alpha"]["upper"] == 1

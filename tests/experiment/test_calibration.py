@@ -177,7 +177,7 @@ def test_estimated_coil_maps_put_the_bound_in_doubt():
 
 
 def test_an_input_outside_the_calibrated_range_gets_a_warning():
-    known = tiles(19)
+    known = tiles(19) / 4 + 0.4
     usual, rough = solve([known.mean(0), torch.rand(1, 16, 16)], known)
     assert "calibrated range" not in " ".join(usual.warnings) and "outside the calibrated range" in rough.warnings[-1]
 

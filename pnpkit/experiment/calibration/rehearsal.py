@@ -114,7 +114,8 @@ class Rehearsal:
         return Solved(torch.cat(images), scale, noises)
 
     def _setup(self, entry: Input, group: Group, y: Tensor, scale: float) -> tuple[Setup, Survey]:
-        survey = Survey(self._spec, entry, scale, self._constants)
+        uncompressed = replace(entry, original=replace(entry.original, coding_error=0.0))  # as a simulation is
+        survey = Survey(self._spec, uncompressed, scale, self._constants)
         return self._builder.setup(self._own(group), y, group.context.dtype, survey), survey
 
     def _own(self, group: Group) -> Group:

@@ -17,7 +17,6 @@ from torch import Tensor
 
 from ...core.conformal import Bound, Calibration, Trial, as_percent, least_images, rank
 from ..search.draws import explore
-from ..verdicts import percent
 
 FALSE_ALARM = 0.005
 """The chance that one of the three tests of the inputs fails although they are like the calibration images."""
@@ -142,7 +141,7 @@ class Cohort:
         pixels = self.own.pixels_covered
         chance = (1 + sum(score.pixels_covered <= pixels for score in self.splits)) / (1 + len(self.splits))
         if chance <= self.level and pixels < promised:
-            summary = f"the maps cover only {percent(pixels)} of the inputs' pixels, {_by_chance(chance)}"
+            summary = f"the maps cover only {pixels:.0%} of the inputs' pixels, {_by_chance(chance)}"
             return Breach(summary, "the share of the inputs' pixels within their map", pixels, promised, worst)
         return None
 
