@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .core.structure import Spectrum
     from .registry import hookimpl
     from .spec.loading import load
+    from .sweep.python import sweep, tune
 
 __all__ = [
     "AsDescribed",
@@ -50,7 +51,9 @@ __all__ = [
     "load",
     "replay",
     "solve",
+    "sweep",
     "to_deepinv",
+    "tune",
 ]
 
 _HOMES = {
@@ -69,10 +72,13 @@ _HOMES = {
     "core.structure": ("Spectrum",),
     "registry": ("hookimpl",),
     "spec.loading": ("load",),
+    "sweep.python": ("tune",),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sweep":  # the package, which can be called
+        return importlib.import_module(".sweep", __name__)
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f".{module}", __name__), name)

@@ -15,7 +15,7 @@ import typer
 
 from ..core.errors import InputError, one_line
 from ..core.machine import cores
-from . import catalogue, extras, run, sweep, train, verify
+from . import catalogue, extras, run, sweep, train, tune, verify
 from .terminal import any_encoding
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +23,7 @@ app.command()(run.run)
 app.command()(verify.verify)
 app.command()(verify.replay)
 app.command()(sweep.sweep)
+app.command()(tune.tune)
 app.command()(train.train)
 app.command("list")(catalogue.list_components)
 app.command()(catalogue.describe)

@@ -25,14 +25,11 @@ from ..core.tensors import Shape, noise_like
 from ..registry import BuildContext, DenoiserConfig, PriorConfig
 from .deepinv.denoisers import Stateless
 from .foreign.recipe import Recipe, accepts
-from .foreign.trials import Trials, trial_level
+from .foreign.trials import SIDE, Trials, trial_level
 from .priors.convolutional import ConvPrior
 from .priors.energies import FunctionEnergy, GradientStep, GradientStepAtLevel, is_gradient_step, potential
 from .priors.levelled import AtLevel
 from .priors.wrappers import Wrapper
-
-PERIOD = 4
-"""The stages shift the image by up to this, less one, in case the network works on cells of pixels."""
 
 
 class FunctionPrior(Prior):
@@ -138,7 +135,7 @@ def _as_prior(
     recipe, is_module = Recipe(output, channels=ctx.shape[0]), isinstance(built, nn.Module)
     if is_module and accel.enabled() and not max_sigma and (chain := _as_chain(built, recipe, sigma)):
         return chain
-    trials = Trials(model := _prepared(built, ctx), ctx)
+    trials = Trials(model := _prepared(built, ctx), ctx, min(SIDE, *ctx.shape[-2:]))
     if sigma is not None:
         recipe = replace(trials.recipe(output, min(sigma, max_sigma or sigma)), max_sigma=max_sigma or math.inf)
         recipe = replace(recipe, value_range=trials.value_range(recipe, sigma))
@@ -200,10 +197,9 @@ def _with_schedule(built: Any, ctx: BuildContext, output: str, max_sigma: float 
     trials, highest = Trials(model, ctx), max([schedule.level or 0.0, *schedule.levels])
     level = trial_level(highest, max_sigma)
     recipe = trials.recipe(output, level, level / 4, level / 16)  # it may refuse a level that it was not trained for
-    period = PERIOD if trials.takes_other_sizes(recipe) else 1
     recipe = replace(recipe, max_sigma=max_sigma or trials.max_sigma(recipe, highest))
     recipe = replace(recipe, value_range=trials.value_range(recipe, level))
-    prior, declared = AtLevel(recipe.bind(model), schedule.level or 0.0, period), FunctionPrior(model, model)
+    prior, declared = AtLevel(recipe.bind(model), schedule.level or 0.0), FunctionPrior(model, model)
     prior.local, prior.per_image = declared.local, declared.per_image
     return _for_channels(prior, recipe, ctx)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import pluggy
 
@@ -50,6 +51,8 @@ class Registry:
         self.entries: list[Entry] = []
         self.broken: list[BrokenPlugin] = []
         self.files: list[Path] = []
+        self.objects: list[Any] = []
+        """The plugins that were given as objects."""
         for source, version, point in _entry_points():
             if point.group == ENTRY_POINT_GROUP:
                 self._add(source, version, point.load)
@@ -81,6 +84,7 @@ class Registry:
     def _add_unpackaged(self, plugin: object) -> None:
         if not isinstance(plugin, str | Path):
             self._add(getattr(plugin, "__name__", type(plugin).__name__), "", lambda: plugin)
+            self.objects += [plugin] * hasattr(plugin, "pnpkit_components")
             return
         file = Path(plugin).resolve()
         if not file.is_file():

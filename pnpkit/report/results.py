@@ -50,7 +50,7 @@ def _listed(result: Path) -> list[str]:
 
 
 OUTPUTS = Outputs(
-    "run", RESULT, lambda name: bool(formats.extension(name)) and not name.startswith("witnesses/"), _listed
+    "run", RESULT, lambda name: bool(formats.extension(name)) and not name.startswith(("witnesses/", "specs/")), _listed
 )
 
 

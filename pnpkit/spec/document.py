@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
@@ -45,6 +46,9 @@ class Document:
         """`defaults` names the component that stands at a top-level key which the document leaves out."""
         key = key_of(dotted)
         data = {name: default for name, default in defaults.items() if name == key[0]} | dict(self.data)
+        is_bare = not isinstance(data.get("data"), Mapping | BaseModel | None)
+        if is_bare and key[0] == "data" and key[1:] and isinstance(key[1], str):
+            data["data"] = {"images": data["data"]}
         return replace(self, data=_assigned(data, key, value, dotted), overrides={**self.overrides, key: value})
 
 

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from ..core.errors import InputError, suggest
 from ..plugins.objects import adopt
 from ..registry import Registry
-from .document import Document, is_data, key_of, read_document
+from .document import Document, Key, is_data, key_of, read_document
 from .model import DEFAULTS, Located, Spec
 
 SpecSource = Spec | str | os.PathLike[str] | Mapping[str, Any] | None
@@ -92,11 +92,14 @@ def validated(model: type[Model], document: Document, registry: Registry) -> Mod
     return loaded
 
 
-def checked(model: type[Validated], data: Mapping[str, Any], document: Document, context: dict[str, Any]) -> Validated:
+def checked(
+    model: type[Validated], data: Mapping[str, Any], document: Document, context: dict[str, Any], key: Key = ()
+) -> Validated:
+    """`key` is where `data` lies in the document."""
     try:
         return model.model_validate(data, context=context)
     except ValidationError as error:
-        lines = (f"{document.place(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
+        lines = (f"{document.place((*key, *problem['loc']))}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(lines))) from None
 
 

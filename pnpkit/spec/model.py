@@ -223,7 +223,7 @@ class Located(Config):
 
 class Axes(Located):
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = Field(
-        None, exclude=True, description="For `pnpkit sweep`: dotted keys, and the values that each takes in turn."
+        None, exclude=True, description="For `sweep` and `tune`: dotted keys, and the values that each takes."
     )
 
 

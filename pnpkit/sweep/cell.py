@@ -1,6 +1,7 @@
 """Solving and verifying one cell. Whatever goes wrong becomes its result."""
 
 import functools
+import pickle
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +13,34 @@ from ..registry import Registry
 from ..spec.document import Document
 from ..spec.loading import validated
 from ..spec.model import Spec
+from ..verify.checks import ConvergesConfig
 from . import code
 from .identity import identity_of
 
 Result = dict[str, Any]
 
 
+class Hook:
+    """Of a plugin that was given as an object, the part that can be sent to another process."""
+
+    def __init__(self, plugin: Any) -> None:
+        self.__name__ = getattr(plugin, "__name__", type(plugin).__name__)
+        self.pnpkit_components = plugin.pnpkit_components
+
+
+Plugins = tuple[Path | Hook, ...]
+
+
 @dataclass(frozen=True)
 class Job:
-    document: Document
-    plugins: tuple[Path, ...]
+    contents: tuple[Document, Plugins] | bytes
+    """Pickled for another process, so that only the one which runs the cell unpacks the user's objects."""
     device: str
     timeout: float | None
     sweep: str
     """Tells this run of the sweep from any other."""
+    is_judged: bool = False
+    """Whether a spec without checks is to get a verdict on convergence."""
     worker: str = ""
 
 
@@ -40,19 +55,21 @@ def _prepared(job: Job) -> tuple[Spec | None, Result]:
     from ..report import results  # noqa: F401
 
     try:
-        spec = validated(Spec, job.document, _registry(job.plugins, job.sweep))
-    except InputError as error:
+        document, plugins = pickle.loads(job.contents) if isinstance(job.contents, bytes) else job.contents
+        spec = validated(Spec, document, _registry(plugins, job.sweep))
+    except (InputError, ImportError) as error:
         return None, {"status": "refused", "message": str(error), "identity": None, "worker": job.worker}
-    found = {"identity": identity_of(spec, code.digest), "versions": versions(spec.registry), "code": code.loaded()}
+    identity = identity_of(spec, code.digest, lambda value: "")
+    found = {"identity": identity, "versions": versions(spec.registry), "code": code.loaded()}
     return spec, found | {"worker": job.worker}
 
 
 def run_job(job: Job) -> Result:
     spec, result = _prepared(job)
-    return result if spec is None else result | _outcome(spec, _device(job)) | {"code": code.loaded()}
+    return result if spec is None else result | _outcome(spec, _device(job), job.is_judged) | {"code": code.loaded()}
 
 
-def _outcome(spec: Spec, device: str) -> Result:
+def _outcome(spec: Spec, device: str, is_judged: bool) -> Result:
     from ..experiment.experiment import Experiment
     from ..experiment.reconstruction import reconstruct
     from ..experiment.verification import Verification
@@ -66,9 +83,14 @@ def _outcome(spec: Spec, device: str) -> Result:
         result |= experiment.provenance()
         if diverged := [item for item in result["items"] if item["stop"] == "diverged"]:
             result |= {"status": "diverged", "message": f"{diverged[0]['name']}: {diverged[0]['reason']}"}
+        # No theorem concerns a fixed schedule, and a divergence needs no further look.
+        if is_judged and not spec.checks and {item["stop"] for item in result["items"]} <= {"converged", "max_iter"}:
+            spec = spec.model_copy(update={"checks": [ConvergesConfig()]})
         if spec.checks:
             report = Verification(spec, device).run()
-            result |= {key: value for key, value in report.as_dict().items() if key in ("ok", "guarantees")}
+            result |= {
+                key: value for key, value in report.as_dict().items() if key in ("ok", "guarantees", "convergence")
+            }
             result["checks"] = [check.as_dict() | {"details": {}} for check in report.checks]
             if not diverged and (unmet := [check for check in report.checks if not check.succeeded]):
                 first = next((check for check in unmet if check.verdict == "error"), unmet[0])
@@ -82,7 +104,7 @@ def _outcome(spec: Spec, device: str) -> Result:
 
 
 @functools.lru_cache(maxsize=1)
-def _registry(plugins: tuple[Path, ...], _sweep: str) -> Registry:
+def _registry(plugins: Plugins, _sweep: str) -> Registry:
     """A process outlives a sweep, and a plugin file may change before the next."""
     return Registry(plugins)
 

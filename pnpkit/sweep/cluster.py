@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -32,7 +33,9 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     except ImportError:
         raise InputError('workers need dask; pip install distributed, or the extra "dask"') from None
     with contextlib.ExitStack() as stack:
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}))  # networks
         if workers:
+            stack.enter_context(_without_main())
             stack.callback(_restore, dict(os.environ))  # dask sets its workers' variables in this process
             threads = str(max(1, cores() // workers))
             environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
@@ -58,6 +61,18 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         if workers:
             client.run(_ignore_ctrl_c)
         yield client
+
+
+@contextlib.contextmanager
+def _without_main() -> Iterator[None]:
+    """A new worker would run the caller's script again, and with it the sweep. What it needs of that is sent to it."""
+    main = vars(sys.modules["__main__"])
+    hidden: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(hidden))
+    try:
+        yield
+    finally:
+        main.update(hidden)
 
 
 def _ignore_ctrl_c() -> None:

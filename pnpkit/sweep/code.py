@@ -73,6 +73,19 @@ def _signature(name: str, file: Path) -> str | None:
         return None
 
 
+def is_library(name: str) -> bool:
+    """Whether this loaded module is pnpkit's, Python's or an installed library's, and so none of the user's own."""
+    top = name.partition(".")[0]
+    file = getattr(sys.modules.get(top), "__file__", None) or getattr(sys.modules.get(name), "__file__", None)
+    if file is None:
+        return top in sys.stdlib_module_names
+    return top == PACKAGE.name or _is_pythons(Path(file)) or bool(_libraries(name, Path(file)))
+
+
+def _is_pythons(file: Path) -> bool:
+    return file.is_relative_to(sysconfig.get_path("stdlib")) and "site-packages" not in file.parts
+
+
 def _libraries(name: str, file: Path) -> list[str]:
     """The distributions behind a module that is installed, and not in place, and is no plugin."""
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
@@ -128,8 +141,7 @@ def _sources(modules: Mapping[str, object]) -> Iterator[tuple[str, Path]]:
         if spec is None or not spec.has_location or spec.name != name or name.startswith("pnpkit."):
             continue
         file = Path(spec.origin)
-        is_pythons = file.is_relative_to(sysconfig.get_path("stdlib")) and "site-packages" not in file.parts
-        if not is_pythons and not ("." in name and _libraries(name, file)) and file.is_file():
+        if not _is_pythons(file) and not ("." in name and _libraries(name, file)) and file.is_file():
             yield name, file
 
 

@@ -38,7 +38,7 @@ class Examiner:
                 *(f"the file {name}" for name in _differing(ours.files, {**theirs.files, **read})),
                 *(f"the file {name}" for name in _differing(ours.files, theirs.files)),
                 *self._later_changes(result),
-            ] or ["the meaning of the spec"] * (theirs.key({}) != ours.key({}))
+            ] or ["the meaning of the spec"] * (not theirs.has_the_spec_of(ours))
         if differences:
             where = f"the worker {result['worker']}" if result.get("worker") else "the process that ran a cell"
             raise InputError(

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..core.formats import companions
+from ..plugins.objects import Live
 from ..spec.model import Spec
 
 
@@ -20,22 +21,35 @@ class Identity:
     files: Mapping[str, str | None]
     """The hash of each input, and of each plugin file."""
     plugins: list[str | None]
+    objects: list[str]
+    """The fingerprint of each Python object, which only the driver takes. A worker is sent the objects themselves."""
+
+    def has_the_spec_of(self, other: "Identity") -> bool:
+        return replace(self, objects=other.objects).key({}) == other.key({})
 
     def key(self, environment: Mapping[str, Any]) -> str:
-        text = json.dumps([self.content, self.plugins, environment], sort_keys=True, default=str)
+        text = json.dumps([self.content, self.plugins, self.objects, environment], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def identity_of(spec: Spec, digest: Callable[[Path], str | None]) -> Identity:
+def identity_of(spec: Spec, digest: Callable[[Path], str | None], fingerprint: Callable[[object], str]) -> Identity:
     files = {str(file): digest(file) for file in spec.registry.files}
-    plugins = list(files.values())
+    plugins, objects = list(files.values()), [plugin.pnpkit_components for plugin in spec.registry.objects]
 
     def content(value: Any) -> Any:
         if isinstance(value, Path):
             files.update(found := {str(part): digest(part) for part in companions(value)})
             return [value.name, *found.values()]
+        if isinstance(value, Live):
+            objects.append(value.object)
+            return content({key: entry for key, entry in value if key != "object"})
         if isinstance(value, BaseModel | Mapping):
             return {str(key): content(entry) for key, entry in dict(value).items()}
-        return [content(entry) for entry in value] if isinstance(value, list | tuple) else value
+        if isinstance(value, list | tuple):
+            return [content(entry) for entry in value]
+        if isinstance(value, str | int | float | None):
+            return value
+        objects.append(value)
+        return {"from Python": type(value).__name__}
 
-    return Identity(content(spec), files, plugins)
+    return Identity(content(spec), files, plugins, list(map(fingerprint, objects)))

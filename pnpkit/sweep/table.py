@@ -2,14 +2,12 @@
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from ..report.paths import paths_in, without_folders
-from ..verify.wording import unique_names
 from .cell import Result
 
 Row = dict[str, Any]
@@ -17,21 +15,6 @@ FIGURES = ("psnr", "ssim", "rmse", "iterations", "prior_calls")
 COLUMNS = ("status", "stop", *FIGURES, "residual", "seconds", "ok")
 LAST_COLUMNS = ("message", "hash", "misfit", "warnings", "inferred")
 _STOPS = ("converged", "completed", "max_iter", "diverged")
-
-
-class Labels:
-    """The swept values as a table shows them. Files of one name in different folders are numbered."""
-
-    def __init__(self, axes: Mapping[str, Sequence[Any]]) -> None:
-        self.paths, self._shown = paths_in(axes), dict[str, dict[str, str]]()
-        for name, values in axes.items():
-            texts = [text for text in dict.fromkeys(map(_label, values)) if isinstance(text, str)]
-            shown = unique_names(without_folders(text, self.paths) for text in texts)
-            self._shown[name] = dict(zip(texts, shown, strict=True))
-
-    def of(self, values: Mapping[str, Any]) -> dict[str, str | float]:
-        labels = {name: _label(value) for name, value in values.items()}
-        return {name: self._shown[name][text] if isinstance(text, str) else text for name, text in labels.items()}
 
 
 def shareable(result: Result, known: Iterable[str]) -> Result:
@@ -49,13 +32,7 @@ def shareable(result: Result, known: Iterable[str]) -> Result:
     }
 
 
-def _label(value: Any) -> str | float:
-    if isinstance(value, str | int | float) and not isinstance(value, bool):
-        return value
-    return json.dumps(value, ensure_ascii=False, default=str)
-
-
-def row_of(number: int, labels: Mapping[str, str | float], key: str | None, result: Result) -> Row:
+def row_of(number: int, labels: Mapping[str, str | float | None], key: str | None, result: Result) -> Row:
     """Figures are means over the inputs, and `stop`, `residual` and `misfit` are the worst."""
     items = result.get("items", [])
     row: Row = {"cell": number, **labels}
@@ -82,13 +59,13 @@ def named_checks(result: Result) -> dict[str, Result]:
 
 def csv_lines(axes: Iterable[str], checks: Sequence[str], rows: Iterable[Row]) -> Iterable[bytes]:
     columns = ["cell", *axes, *COLUMNS, *checks, *LAST_COLUMNS]
+    yield csv_line(columns)
+    yield from (csv_line(map(row.get, columns)) for row in rows)
 
-    def line(values: Iterable[Any]) -> bytes:
-        csv.writer(buffer := io.StringIO()).writerow(map(_inert, values))
-        return buffer.getvalue().encode(errors="backslashreplace")
 
-    yield line(columns)
-    yield from (line(map(row.get, columns)) for row in rows)
+def csv_line(values: Iterable[Any]) -> bytes:
+    csv.writer(buffer := io.StringIO()).writerow(map(_inert, values))
+    return buffer.getvalue().encode(errors="backslashreplace")
 
 
 def _inert(value: Any) -> Any:

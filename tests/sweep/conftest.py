@@ -9,3 +9,9 @@ def _without_other_tests_modules(tmp_path_factory):
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(tmp_path_factory.getbasetemp())):
             del sys.modules[name]
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A file that was saved just before pytest started would cost each sweep a new process."""
+    monkeypatch.setattr("pnpkit.sweep.code.Disk.differences", lambda self, code: [])

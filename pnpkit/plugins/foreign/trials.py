@@ -14,7 +14,7 @@ from ...core.problem import require_image_like
 from ...core.tensors import noise_like
 from ...registry import BuildContext
 from .recipe import LEVEL_FORMS, UNIT, Recipe
-from .sizes import Padded, Size
+from .sizes import Size
 
 SIDE = 48
 USUAL_MAX_SIGMA = 0.2
@@ -32,11 +32,8 @@ def trial_level(sigma: float, max_sigma: float | None = None) -> float:
 
 
 class Trials:
-    def __init__(self, model: Any, ctx: BuildContext) -> None:
-        self.model, self.ctx = model, ctx
-        self.size = (min(ctx.shape[-2], SIDE), min(ctx.shape[-1], SIDE))
-        self.sigma: float | None = None
-        """With `size`, what the model was found to take."""
+    def __init__(self, model: Any, ctx: BuildContext, side: int = SIDE) -> None:
+        self.model, self.ctx, self.size = model, ctx, (side, side)
 
     def recipe(self, output: str, *sigmas: float | None) -> Recipe:
         """The first way of calling the model that gives an image back, at one of these levels."""
@@ -45,7 +42,7 @@ class Trials:
         for size, sigma in dict.fromkeys(itertools.product(sizes, sigmas)):
             for recipe in self._recipes(output, sigma):
                 if (failure := self._failure(recipe, size, sigma)) is None:
-                    self.size, self.sigma = size, sigma
+                    self.size = size  # which is the image's own for a model that takes no other
                     return recipe
                 failures.setdefault(recipe.level_form, failure)
         forms = {cause: form for form, cause in reversed(failures.items())}
@@ -74,16 +71,6 @@ class Trials:
         except Exception as error:
             return one_line(error)
         return None
-
-    def takes_other_sizes(self, recipe: Recipe) -> bool:
-        """False for a model that is built for one size, to which padding may have brought the picture."""
-        padded = Padded(recipe.bind(self.model, pads=False))
-        with torch.no_grad():
-            padded(self._picture(recipe, self.size), self.sigma)
-        height, width = padded.sizes[self.size]
-        is_free = self._failure(recipe, (height + 8, width + 8), self.sigma) is None
-        self.size = (SIDE, SIDE) if is_free else self.size
-        return is_free
 
     @torch.no_grad()
     def max_sigma(self, recipe: Recipe, sigma: float) -> float:

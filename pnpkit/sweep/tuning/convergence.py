@@ -1,0 +1,30 @@
+"""What the test runs of a winner show about convergence."""
+
+from collections.abc import Sequence
+
+from ..cell import Result
+
+MEANINGS = {
+    "proved": "the method is proved to converge on these problems, and every run reached its tolerance",
+    "observed": "every run reached its tolerance, and there is no proof",
+    "proved, not reached": "the method is proved to converge, but a run used up its iterations first",
+    "not reached": "a run used up its iterations, and there is no proof",
+    "not shown": "the run is a fixed schedule, which seeks no fixed point",
+    "diverged": "a run diverged",
+}
+
+
+def verdict(results: Sequence[Result]) -> str | None:
+    """The weakest over all seeds and images. None if some were not run to their end."""
+    stops = {item["stop"] for result in results for item in result.get("items", [])}
+    sentences = [result.get("convergence", "") for result in results]  # the words of `pnpkit verify`
+    if "diverged" in stops or any(sentence.startswith("The run diverged") for sentence in sentences):
+        return "diverged"
+    if not all(result.get("items") for result in results):
+        return None
+    is_proved = all(sentence.startswith("The run is proved to converge") for sentence in sentences)
+    if "completed" in stops:
+        return "not shown"
+    if "max_iter" in stops:
+        return "proved, not reached" if is_proved else "not reached"
+    return "proved" if is_proved else "observed"
