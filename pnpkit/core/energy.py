@@ -59,9 +59,14 @@ class Viewed(Energy):
     inner: Energy
     views: Sequence[Map] = (torch.clone,)
     factor: float = 1.0
+    weights: Sequence[float] = ()
+    """Of the views, if they do not count alike. None is negative."""
+
+    def _weighted(self) -> Iterator[tuple[Map, float]]:
+        return zip(self.views, self.weights or [1.0] * len(self.views), strict=True)
 
     def value(self, x: Tensor) -> Tensor:
-        sums = [sum(self.inner.value(view(image)).sum() for view in self.views) for image in x.split(1)]
+        sums = [sum(w * self.inner.value(view(image)).sum() for view, w in self._weighted()) for image in x.split(1)]
         return self.factor * torch.stack(sums)  # type: ignore[arg-type]
 
     def value_and_gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,13 +75,13 @@ class Viewed(Energy):
         # One view at a time, so that only one holds its activations.
         value, gradient = x.new_zeros(len(x), dtype=torch.float64), torch.zeros_like(x)
         for row, image in enumerate(x.split(1)):
-            for view in self.views:
+            for view, weight in self._weighted():
                 with differentiating(image) as point:
                     seen = view(point)
                     values, gradients = self.inner.value_and_gradient(seen.detach())
                     (pulled,) = torch.autograd.grad(seen, point, gradients)
-                value[row] += values.sum()
-                gradient[row] += pulled[0]
+                value[row] += weight * values.sum()
+                gradient[row] += weight * pulled[0]
         return self.factor * value, self.factor * gradient
 
 

@@ -27,6 +27,8 @@ class Fidelity(ABC):
 
     is_like_squares: bool = False
     """Whether g is near a sum of squares around its minimum, so that linear estimates and long steps serve."""
+    least: float | None = None
+    """For a volume of light: the value that the image is nowhere below. A schedule and a descent keep to it."""
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         self.operator, self.y = operator, y
@@ -68,17 +70,25 @@ class Fidelity(ABC):
         """That curvature in "x", for these very measurements."""
         return self.curvature("x")
 
-    def finished(self, x: Tensor) -> Tensor:
-        """The answer of a run that seeks no fixed point, made to obey what the noise model knows for certain."""
+    def precisions(self, x: Tensor) -> Tensor | float:
+        """Near x, g is like half the sum of the squares of Ax - signal, each with this weight."""
+        return 1.0
+
+    def feasible(self, x: Tensor) -> Tensor:
+        """The nearest image that the noise model allows."""
         return x
 
+    def finished(self, x: Tensor) -> Tensor:
+        """The answer of a run that seeks no fixed point, made to obey what the noise model knows for certain."""
+        return x if self.least is None else x.clamp_min(self.least)
+
     def prox(self, z: Tensor, gamma: float) -> Tensor:
-        """argmin of |x - z|^2 / 2 + gamma g(x), for a convex g. Nesterov 2004, scheme 2.2.11."""
+        """argmin of |x - z|^2 / 2 + gamma g(x), for a convex g, over the feasible x. Nesterov 2004, scheme 2.2.11."""
         root = math.sqrt(1 + gamma * self.smoothness("x"))
         x = ahead = z
         # A fixed number of steps, so that the result is a continuous function of z.
         for _ in range(math.ceil(root * 0.8 * -math.log(torch.finfo(z.dtype).eps))):
-            x, before = ahead - (ahead - z + gamma * self.gradient({"x": ahead}, "x")) / root**2, x
+            x, before = self.feasible(ahead - (ahead - z + gamma * self.gradient({"x": ahead}, "x")) / root**2), x
             ahead = x + (root - 1) / (root + 1) * (x - before)
         return x
 

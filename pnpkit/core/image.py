@@ -8,6 +8,8 @@ import numpy as np
 
 AXES = "tzcyx"
 """Time, slice, channel or coil, row and column."""
+Voxel = tuple[float, float, float]
+"""Its depth, height and width, in micrometres."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,13 @@ class Image:
         """The length along each of `AXES`."""
         assert self.axes is not None
         return dict.fromkeys(AXES, 1) | dict(zip(self.axes, self.values.shape, strict=True))
+
+    @property
+    def is_a_stack(self) -> bool:
+        """Whether it has several planes. An array that does not name its axes has if it has three."""
+        if self.axes is None:
+            return sum(side > 1 for side in self.values.shape) > 2
+        return self.sizes["t"] * self.sizes["z"] > 1
 
     @property
     def bits(self) -> int | None:

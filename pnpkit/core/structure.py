@@ -99,6 +99,8 @@ class Wrapped:
     weight: float = 1.0
     residual_factor: float = 1.0
     planes: bool = False
+    shapes: tuple[tuple[int, ...], ...] = ()
+    """Those of the images that `inner` must be proved for, where they are not the wrapper's own."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,19 @@ def cast(x: Tensor, dtype: torch.dtype, device: torch.device | None = None) -> T
     return x.to(device, dtype.to_real() if x.is_floating_point() else x.dtype)
 
 
+def corner(x: Tensor, side: int) -> Tensor:
+    """At most a square of this side from each image, or a cube of about as many entries."""
+    sides = x.ndim - 2
+    return x[:, :, *[slice(round(side ** (2 / max(2, sides))))] * sides]
+
+
+def middle_point(like: Tensor) -> Tensor:
+    """Images that are 1 in the middle of each channel, and 0 elsewhere."""
+    point = torch.zeros_like(like)
+    point[(slice(None), slice(None), *(slice(side // 2, side // 2 + 1) for side in like.shape[2:]))] = 1
+    return point
+
+
 def taken(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """`index_select`, whose gradient on a GPU would add in an order that changes from run to run."""
     return x[(slice(None),) * axis + (index,)] if x.is_cuda and x.requires_grad else x.index_select(axis, index)

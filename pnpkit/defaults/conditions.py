@@ -39,6 +39,8 @@ class Conditions:
     """Whether the solver lowers an objective, and does not iterate the denoiser."""
     start: Tensor | None = None
     """For a block of the operator: its first estimate."""
+    is_stack: bool = False
+    """Whether the image is a volume of light, which is kept above a floor."""
 
 
 def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Conditions:

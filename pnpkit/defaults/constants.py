@@ -36,6 +36,13 @@ class Constants:
     colour_tilt: float = 0.2
     colour_tilt_noise: float = 0.03
     """The share of the contrast at which noise halves the tilt, since only an upright basis sets it apart."""
+    # For a stack of light. They were chosen on simulated beads and filaments, and `fit` leaves them alone.
+    stack_level: float = 0.35
+    """The denoiser's level, as a share of the contrast."""
+    stack_gain: float = 3.0
+    """The weight of the data, over that which Bayes' rule would give them."""
+    stack_contrast: float = 0.002
+    """The share of the contrast that is assumed as noise in exact data."""
     # The linear start: pictures' spectrum is flat below the knee, in cycles per pixel.
     start_knee: float = 1 / 32
     start_peak: float = 50.0

@@ -17,10 +17,14 @@ DESCENT, HOLD, AVERAGED = 25, 65, 55
 """Iterations in which the level falls, in which it then holds, and of those the last that are averaged."""
 SETTLING = 6
 """Iterations at the final level, in a run whose answer is its last iterate."""
+STACK_DESCENT, STACK_HOLD, STACK_AVERAGED = 18, 42, 30
+"""The same for a stack of light, whose start is much nearer to its answer."""
 
 
 def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     """`is_averaged` says that the denoiser is, so that the run converges."""
+    if conditions.is_stack:
+        return _plan_stack(conditions, is_averaged, constants)
     noise, contrast, lost, c = conditions.noise, conditions.contrast, 1 - conditions.coverage, constants
     is_iterated = lost > 0.01 or math.isfinite(conditions.photons)
     # Single photons look like detail, not like noise. A Gaussian of this width gathers enough of them.
@@ -70,4 +74,24 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         data_weight=weight,
         averaged_share=AVERAGED / len(levels) if levels else 0.0,
         length=len(levels) or SETTLING,
+    )
+
+
+def _plan_stack(conditions: Conditions, is_averaged: bool, c: Constants) -> Schedule:
+    """A microscope passes the detail at a hundredth of lambda and less, so the step is far longer than for pictures."""
+    assumed = math.hypot(conditions.noise, c.stack_contrast * conditions.contrast) / math.sqrt(c.stack_gain)
+    weight = conditions.data_weight or 1.0
+    if is_averaged:
+        return Schedule(math.sqrt(weight) * assumed, data_weight=weight)
+    level = math.hypot(conditions.noise, c.stack_level * conditions.contrast)
+    level = math.sqrt(weight) * assumed if conditions.data_weight else level
+    levels = np.geomspace(2 * level, level, STACK_DESCENT).tolist() + [level] * STACK_HOLD
+    return Schedule(
+        level,
+        levels,
+        dither=c.dither,
+        data_weight=(level / assumed) ** 2,
+        averaged_share=STACK_AVERAGED / len(levels),
+        length=len(levels),
+        is_fixed=True,
     )

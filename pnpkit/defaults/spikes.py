@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..core.operator import Operator
+from ..core.tensors import middle_point
 
 TAILS, REACH = (0.02, 0.1), 3.0
 """The range of an image leaves out one of these shares at each end, and a spike stands out by this many such ranges."""
@@ -64,6 +65,8 @@ def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
     There is none where the operator spreads every point: the spikes are then faults of the detector.
     """
     seen = operator.measured(torch.ones_like(y)) != 0
+    if y.ndim == 5 and not y.is_complex():
+        return _spikes_of_stack(operator, y, seen), None
     if y.is_complex() or y.ndim != 4:
         return torch.zeros_like(y), None
     spikes = isolated_spikes(y, seen)
@@ -79,7 +82,18 @@ def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
         return spikes, image / gain
     point = torch.zeros_like(image).flatten()
     point[image.abs().argmax()] = 1
-    largest, next_largest, *_, middle = operator.A(point.view(image.shape)).abs().flatten().topk(6).values.tolist()
+    return _sharper_than(operator.A(point.view(image.shape)), y, seen), None
+
+
+def _spikes_of_stack(operator: Operator, y: Tensor, seen: Tensor) -> Tensor:
+    """A camera's hot pixel is in every slice, so only the neighbours within a slice tell it from a real point."""
+    slices = operator.A(middle_point(operator.A_adjoint(y))).abs().flatten(0, 2)
+    return _sharper_than(slices[slices.amax((1, 2)).argmax()], y, seen)
+
+
+def _sharper_than(response: Tensor, y: Tensor, seen: Tensor) -> Tensor:
+    """`response` is that to a real point."""
+    largest, next_largest, *_, middle = pad(response.abs().flatten(), (0, 5)).topk(6).values.tolist()
     if next_largest <= 0.05 * largest:  # a real point is so sharp that nothing tells it from a fault
-        return torch.zeros_like(y), None
-    return isolated_spikes(y, seen, (next_largest / largest, middle / largest)), None
+        return torch.zeros_like(y)
+    return isolated_spikes(y, seen, (next_largest / largest, middle / largest))

@@ -11,6 +11,7 @@ from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
 from ..core.descent import Minimiser
 from ..core.errors import InputError, suggest
 from ..core.fidelity import Blocks, Fidelity
+from ..core.positivity import STIFFNESS, Floored
 from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.schedule import Schedule
@@ -23,6 +24,7 @@ from ..registry import PriorConfig
 from ..spec.model import Spec
 from .context import Context
 from .first_image import FirstImage
+from .floor import with_floor
 from .groups import Group
 from .survey import Survey
 from .value_range import usual_range, value_range
@@ -50,6 +52,9 @@ class Builder:
         spec, context = self.spec, self._context(group, dtype, survey)
         fidelity = self._fidelity(group, context, y, survey)
         start = dict(fidelity.start())
+        self.one_at_a_time |= survey.may_be_light
+        fidelity = with_floor(fidelity, start["x"], survey)
+        context = replace(context, is_light=fidelity.least is not None or bool(spec.fidelity.simulated_count))
         solver = self._solver(context, list(start))
         first = FirstImage(fidelity, survey, partial(self._data_weight, solver=solver), isinstance(solver, Minimiser))
         built = {name: self._prior(context, name, block, first) for name, block in start.items()}
@@ -65,6 +70,8 @@ class Builder:
         is_rough = spec.solver.leaves_step_to_schedule and schedule.is_fixed
         problem = Problem(fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_rough)
         solver = self._ready(solver, problem, start, schedule)
+        if isinstance(solver, Minimiser) and fidelity.least is not None:
+            problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
         return Setup(problem, solver, start, None, None, schedule, spikes, restart)
 
     def _ready(self, solver: Solver, problem: Problem, start: Blocks, schedule: Schedule) -> Solver:
@@ -154,6 +161,8 @@ def _with_warm_up(context: Context, config: PriorConfig) -> Built:
     prior, earlier = replace(context, plans=plans).prior(config), config.warm_up()
     built = {key: context.prior(stage) for key, stage in {id(stage): stage for stage in earlier}.items()}
     warm_up = [built[id(stage)] for stage in earlier]
+    if plans and not (plans[0].levels or plans[0].is_fixed):  # one level serves throughout, whatever the prior is
+        return prior, warm_up, plans[0]
     if not plans or (own := stages(prior, plans[0])) is None:
         return prior, warm_up, Schedule()
     return prior, warm_up + own, replace(plans[0], length=plans[0].length + len(warm_up) * plans[0].is_fixed)

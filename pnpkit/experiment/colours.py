@@ -25,8 +25,6 @@ def with_colours(entry: Input, spec: Spec) -> Input:
     assert picture is not None
     if entry.truth is None and not entry.is_picture:
         return entry
-    if entry.truth is not None and picture.ndim > 4:
-        picture = picture.movedim(1, -3)
     if _luminance_share(picture.reshape(-1, 3, *picture.shape[-2:])) >= LEAST_SHARED:
         return replace(entry, is_rgb=True)
     sentence = (

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.blind import BlindOperator
 from ..core.errors import InputError, times
-from ..core.image import Image
+from ..core.image import Image, Voxel
 from ..core.limits import require_memory
 from ..core.operator import Operator
 from ..core.prior import Prior
@@ -22,9 +22,12 @@ from ..defaults.constants import FITTED, Constants
 from ..defaults.descent import plan_descent
 from ..defaults.schedule import plan
 from ..io.reader import Reader
+from ..io.voxels import voxel_of
 from ..plugins.adapters import as_operator, prior_of
 from ..plugins.complex_images import ComplexOperator, ComplexPrior
+from ..plugins.operators.volumes import EachSlice
 from ..plugins.priors.colour import LUMINANCE_GAIN, InColourBasis, takes_luminance
+from ..plugins.priors.planes import OnPlanes, largest_plane
 from ..registry import ArraySource, OperatorConfig, PriorConfig
 
 T = TypeVar("T")
@@ -49,6 +52,9 @@ class Context:
     plans: list[Schedule] | None = None
     """Where the schedules that a prior asks for are noted."""
     is_rgb: bool = False
+    is_light: bool = False
+    voxel: Voxel | None = None
+    axes: str | None = None
     value_range: Callable[[], tuple[float, float]] = lambda: (0.0, 1.0)
     inferred: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -94,6 +100,9 @@ class Context:
         array = image.in_units(image.values) if image.levels else image.values
         return torch.from_numpy(array.astype(complex if array.dtype.kind == "c" else float))
 
+    def voxel_of(self, source: ArraySource) -> Voxel | None:
+        return voxel_of(self.reader.image(source))
+
     def weights(self, file: Path) -> dict[str, Tensor]:
         checkpoint = self.reader.weights(file)
         self.inferred.extend(checkpoint.inferred)
@@ -104,6 +113,8 @@ class Context:
         return ComplexPrior(prior) if self.complex_images and not prior.takes_complex else prior
 
     def _real_prior(self, config: PriorConfig) -> Prior:
+        if len(self.shape) > 3 and not config.takes_volumes:
+            return OnPlanes(replace(self, shape=largest_plane(self.shape))._real_prior(config), self.shape, self.voxel)
         earlier, prior = len(self.plans or ()), self._as_configured(config)
         if not (self.is_rgb and prior.grey and self.space.channels == 3):
             return prior
@@ -129,6 +140,9 @@ class Context:
         self, config: OperatorConfig, space: ImageSpace | None = None, sees_measurements: bool = False
     ) -> Operator:
         space = space or self.space
+        if len(space.shape) > 3 and not config.spans_slices(self.image):
+            channels, depth, *size = space.shape
+            return EachSlice(self.operator(config, replace(space, shape=(channels, *size))), depth)
         measurements = self.measurements if sees_measurements else None
         return replace(self, shape=space.shape, complex_images=space.is_complex, measurements=measurements)._built(
             config

@@ -23,6 +23,7 @@ from .provenance import versions
 from .starting import with_given_start
 from .survey import Survey
 from .units import Units, brightest, units_of
+from .volumes import with_volumes
 
 
 class Experiment:
@@ -31,7 +32,9 @@ class Experiment:
         given = [source.values for source in spec.data.images or spec.data.measurements or []]
         devices = [values.device for values in given if isinstance(values, Tensor)]
         self.device = devices[0] if devices and device == "auto" else choose_device(device)
-        self.inputs = [with_colours(entry, spec) for entry in read_inputs(spec, self.reader)]
+        self.inputs = [
+            with_colours(one, spec) for one in with_volumes(read_inputs(spec, self.reader), spec, self.reader)
+        ]
         for file in spec.registry.files:
             self.reader.record(file)
         self.groups = grouped(spec, self.inputs, self.reader, self.device)

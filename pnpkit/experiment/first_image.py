@@ -10,6 +10,7 @@ from ..core.fidelity import Fidelity
 from ..defaults.conditions import Conditions, measure, measure_block
 from ..defaults.spikes import spikes_in
 from ..defaults.start import smooth_start
+from ..defaults.volumes import measure_volume, positive_start
 from .survey import Survey
 
 
@@ -34,9 +35,15 @@ class FirstImage:
     def conditions(self, block: str) -> Conditions:
         self.asked.add(block)
         fidelity, survey = self._despiked[0], self.survey
-        of_image = survey.once("x", lambda: measure(fidelity, survey.noise(fidelity), self.data_weight(fidelity)))
+        of_image = survey.once("x", lambda: self._measured(fidelity))
         of_image = replace(of_image, is_minimised=self.is_minimised)
         return of_image if block == "x" else measure_block(fidelity, block, of_image)
+
+    def _measured(self, fidelity: Fidelity) -> Conditions:
+        noise, weight = self.survey.noise(fidelity), self.data_weight(fidelity)
+        if fidelity.least is None:
+            return measure(fidelity, noise, weight)
+        return measure_volume(fidelity, self.linear_start(), noise, weight)
 
     def without_spikes(self) -> tuple[Fidelity, Tensor | None]:
         """Its fidelity, and the hot pixels that go back into its answer."""
@@ -56,4 +63,6 @@ class FirstImage:
         return self.survey.once("start", lambda: self.linear_start_for(self._despiked[0]))
 
     def linear_start_for(self, fidelity: Fidelity) -> Tensor:
+        if fidelity.least is not None:
+            return positive_start(fidelity)
         return smooth_start(fidelity, self.conditions("x"), self.survey.constants)

@@ -87,9 +87,16 @@ def grouped(spec: Spec, inputs: list[Input], reader: Reader, device: torch.devic
 
     def group_of(entry: Input, is_complex: bool, measurements: Tensor | None = None, own: int | None = None) -> Group:
         """`own` is the position of a slice that has an operator to itself."""
-        key = (entry.shape, entry.dtype, is_complex, entry.is_rgb, None if own is None else (entry.name, own))
+        key = (
+            entry.shape,
+            entry.dtype,
+            is_complex,
+            entry.is_rgb,
+            entry.voxel,
+            None if own is None else (entry.name, own),
+        )
         context = Context(entry.shape, entry.dtype, device, spec.seed, reader, is_complex, measurements)
-        context = replace(context, is_rgb=entry.is_rgb and not is_complex)
+        context = replace(context, is_rgb=entry.is_rgb and not is_complex, voxel=entry.voxel, axes=spec.data.axes)
         if own is not None:
             context = replace(context, slice=own, slice_count=len(stacks))
         return groups.setdefault(key, Group(spec, context, Stopwatch(reader)))

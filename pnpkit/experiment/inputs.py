@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core import formats
 from ..core.errors import InputError, times
-from ..core.image import Grid, Image, arranged
+from ..core.image import Grid, Image, Voxel, arranged
 from ..core.limits import require_entries, require_pixels
 from ..core.tensors import Shape
 from ..io.layout import with_axes, with_complex_values
@@ -18,6 +18,7 @@ from ..io.reader import Reader
 from ..plugins.operators.options import KSpaceConfig
 from ..registry import ArraySource
 from ..spec.model import Data, Spec, unbatched
+from .phantom import beads_and_filaments
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
@@ -39,6 +40,14 @@ class Input:
     is_picture: bool = True
     """Whether the file holds the same kind of thing as the result, unlike k-space or a sinogram."""
     is_rgb: bool = False
+    channels: int = 1
+    """For volumes that are one image each: how many of them in turn make one time."""
+    voxel: Voxel | None = None
+
+    @property
+    def is_volume(self) -> bool:
+        """Whether the operator takes its stacks whole. `truth` and `measured` are then (stack, 1, depth, *size)."""
+        return len(self.shape) > 3
 
     @property
     def levels(self) -> int | None:
@@ -68,7 +77,7 @@ def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list
     """`place` is the key that errors name, if the files are not those of `data`."""
     data = spec.data
     key = "measurements" if data.measurements else "images" if data.images else "sample"
-    sources = data.measurements or data.images or [_sample_file(str(data.sample))]
+    sources = data.measurements or data.images or [_sample(str(data.sample))]
     is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
     inputs = []
     with spec.blame(*(place or ("data", key))):
@@ -105,7 +114,7 @@ def _ground_truth(image: Image, source: ArraySource, spec: Spec) -> Input:
     require_pixels(image.slices().shape[2:], source)
     slices = image.in_units(image.slices())
     slices = slices.astype(np.float32, copy=False) if image.values.dtype.kind in "iu" else slices
-    if data.sample:
+    if data.sample and source.file:
         height, width = (side // 2 for side in slices.shape[2:])
         slices = slices[..., : 2 * height, : 2 * width].reshape(1, -1, height, 2, width, 2).mean((3, 5))
         image = replace(image, format="")  # it is no file of the user's
@@ -188,9 +197,11 @@ def _grid(measured: np.ndarray, shape: Shape, sampling: tuple[int, float] | None
     return Grid(1 / factor, (float(top), float(left)))
 
 
-def _sample_file(name: str) -> ArraySource:
+def _sample(name: str) -> ArraySource:
     import skimage.data
 
+    if name == "beads":
+        return ArraySource(values=beads_and_filaments())
     return ArraySource(file=Path(skimage.data.__file__).with_name(f"{name}.png"))
 
 

@@ -27,6 +27,7 @@ from .inputs import Input
 from .misfit import misfit
 from .sanity import require_true_adjoint
 from .units import Units
+from .volumes import joined, whole_volumes
 
 Progress = Callable[[str, float], None]
 """Told what is being worked on, and the share of all the work that is done."""
@@ -79,7 +80,10 @@ class Reconstruction:
     @property
     def error_map(self) -> Tensor | None:
         """The calibrated half-width at each pixel of `image`."""
-        return None if self.bound is None else _stacked(list(self.bound.half_widths))
+        if self.bound is None:
+            return None
+        widths = self.bound.half_widths
+        return whole_volumes(widths, len(self.start)) if widths.ndim > 4 else _stacked(list(widths))
 
     @cached_property
     def psnr(self) -> float | None:
@@ -244,17 +248,23 @@ def _stacked(images: list[Tensor]) -> Tensor:
     return images[0] if len(images) == 1 else torch.stack(images, dim=1)
 
 
+def _as_slices(entry: Input) -> Tensor | None:
+    if entry.measured is None or not entry.is_volume:
+        return entry.measured
+    return joined(entry, list(entry.measured)).transpose(0, 1).squeeze(1)
+
+
 def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconstruction:
     scale = units.scale
     solutions = [part.solution for part in slices]
     worst = max(solutions, key=lambda solution: (get_args(Stop).index(solution.stop), solution.residual))
-    image = scale * _stacked([part.image for part in slices])
+    image = scale * joined(entry, [part.image for part in slices])
     further = [] if worst.stop == "diverged" else slices[0].further
     return Reconstruction(
         name=entry.name,
         image=None if worst.stop == "diverged" else image,
-        start=scale * _stacked([part.start for part in slices]),
-        truth=None if entry.truth is None else _stacked(list(entry.truth)),
+        start=scale * joined(entry, [part.start for part in slices]),
+        truth=None if entry.truth is None else joined(entry, list(entry.truth)),
         stop=worst.stop,
         reason=worst.reason,
         iterations=max(solution.iterations for solution in solutions),
@@ -266,7 +276,7 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconst
         misfit=None if worst.stop == "diverged" else max(part.misfit or 0.0 for part in slices),
         warnings=_gathered(entry.warnings, [part.warnings for part in slices]),
         inferred=_gathered([*entry.inferred, *units.inferred], [part.inferred for part in slices]),
-        measured=None if entry.measured is None or entry.measured.is_complex() else entry.measured,
+        measured=None if entry.measured is None or entry.measured.is_complex() else _as_slices(entry),
         history=worst.history,
         precision=min(part.precision for part in slices),
         objective=_total([solution.objective for solution in solutions]),

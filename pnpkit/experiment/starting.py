@@ -10,6 +10,7 @@ from ..core.setup import Setup
 from ..registry import ArraySource
 from .groups import Group, Slice
 from .inputs import as_slices
+from .volumes import volumes_of
 
 
 def with_given_start(setup: Setup, group: Group, parts: list[Slice], scales: list[float]) -> Setup:
@@ -32,9 +33,13 @@ def with_given_start(setup: Setup, group: Group, parts: list[Slice], scales: lis
 
 def _read_start(group: Group, source: ArraySource) -> np.ndarray:
     """Laid out as the image is, as an earlier result's NPY is, or else as the data are."""
-    reader, (channels, *size) = group.context.reader, group.context.shape
+    reader, channels, size = group.context.reader, group.slices[0].input.channels, list(group.context.shape[-2:])
+    channels *= group.context.shape[0]
     image, axes = reader.image(source), group.spec.data.axes
     shape = image.values.shape
     if image.axes is None and len(shape) in (3, 4) and list(shape[-2:]) == size:
         axes = ("cz" if shape[0] == channels else "zc")[: len(shape) - 2] + "yx"
-    return as_slices(reader.image(source, axes if len(axes or "") == len(shape) else None), source)
+    slices = as_slices(reader.image(source, axes if len(axes or "") == len(shape) else None), source)
+    if len(group.context.shape) > 3 and len(slices) % (depth := group.context.shape[1]) == 0:
+        return volumes_of(torch.from_numpy(slices.copy()), depth).numpy()
+    return slices

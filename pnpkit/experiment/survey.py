@@ -4,13 +4,20 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from torch import Tensor
+
 from ..core.fidelity import Fidelity
 from ..defaults.constants import FITTED, Constants
 from ..defaults.noise import estimate_noise
+from ..defaults.volumes import finest_noise
 from ..spec.model import Spec
 from .inputs import Input
 
 T = TypeVar("T")
+
+
+def _is_signed(truth: Tensor | None) -> bool:
+    return truth is not None and (truth.is_complex() or bool(truth.min() < 0))
 
 
 class Survey:
@@ -21,6 +28,7 @@ class Survey:
         if spec.data.measurements:
             self.count = 1 / (entry.levels or 1) / scale
         self._coding_error = entry.original.coding_error / (entry.levels or 1) / scale if entry.truth is None else 0.0
+        self.may_be_light = entry.is_volume and spec.data.nonnegative and not _is_signed(entry.truth)
         self.inferred: list[str] = []
         self.warnings: list[str] = []
         self._found: dict[str, Any] = {}
@@ -56,7 +64,10 @@ class Survey:
         return (data.noise or 0) / self.scale
 
     def _estimated(self, fidelity: Fidelity) -> float:
-        noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
+        if fidelity.least is None:
+            noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
+        else:  # a term for counts knows by itself where the noise is larger
+            noise = finest_noise(fidelity.signal, where_bright=fidelity.gaussian)
         # Compression takes away the fine detail in which noise would show, and leaves an error of its own.
         what = "error of the JPEG's compression" if self._coding_error > noise else "noise"
         noise = max(noise, self._coding_error)

@@ -12,6 +12,7 @@ from .quantising import Quantiser
 
 _ANY_NUMBERS = (".npz", ".mat", ".h5", ".hdf5", ".cfl", ".hdr", ".tif", ".tiff", ".nii", ".nii.gz")
 """The formats that hold complex numbers, and floats of any size."""
+_FLOATS_TOO = (".npz", ".h5", ".hdf5", ".tif", ".tiff")
 _OWN_FOLDERS = (PREVIOUS, EARLIER, "witnesses")
 
 
@@ -36,9 +37,17 @@ def restored_names(original: Image, stem: str, is_picture: bool) -> list[str]:
 
 
 def restored(
-    original: Image, slices: np.ndarray, stem: str, is_picture: bool, filled: np.ndarray | None = None
+    original: Image,
+    slices: np.ndarray,
+    stem: str,
+    is_picture: bool,
+    filled: np.ndarray | None = None,
+    may_widen: bool = False,
 ) -> Restored:
-    """`slices` are (slice, channel, height, width). `filled` marks pixels that were missing, and so become opaque."""
+    """`slices` are (slice, channel, height, width). `filled` marks pixels that were missing, and so become opaque.
+
+    With `may_widen`, integers give way to floats that clip nothing. A deconvolved stack is far brighter than its file.
+    """
     if not (names := restored_names(original, stem, is_picture)):
         return Restored({}, 0, [])
     warnings, dtype = [], original.values.dtype
@@ -51,6 +60,10 @@ def restored(
         image, dtype = _on_its_own(original, slices), slices.dtype
     quantise = Quantiser(np.dtype(np.float32) if dtype.kind == "b" else dtype)
     contents = format_module(original.format).write(image, quantise)
+    if original.format in _FLOATS_TOO and quantise.overshoot > 0.01 and may_widen:
+        quantise = Quantiser(np.dtype(np.float32))
+        contents = format_module(original.format).write(image, quantise)
+        warnings.append(f"{names[0]} holds 32-bit floats, since the result is brighter than {dtype} allows.")
     if quantise.loss_is_notable:
         warnings.append(
             f"{names[0]} cannot hold {quantise.clipped} of the values, which were clipped by up to "

@@ -23,14 +23,17 @@ class OperatorProofs(CertificateConfig):
         from .operators.fourier import MaskedFourier
         from .operators.inpainting import Inpainting
         from .operators.parallel import ParallelFourier
+        from .operators.volumes import EachSlice, OpenVolumeBlur
 
         return AsDescribed(
             BlockMatrix,
             CircularConvolution,
             ComplexOperator,
+            EachSlice,
             Inpainting,
             MaskedFourier,
             Matrix,
+            OpenVolumeBlur,
             PaddedConvolution,
             ParallelFourier,
         )
@@ -83,6 +86,7 @@ class PriorProofs(CertificateConfig):
         from .priors.gmm import GaussianMixture
         from .priors.learned import NetworkPrior
         from .priors.linear import Identity, LinearPrior, Subspace
+        from .priors.planes import OnPlanes
         from .priors.sparse import HardThreshold
         from .priors.tv import TotalVariation
         from .priors.wavelet import WaveletShrinkage
@@ -98,6 +102,7 @@ class PriorProofs(CertificateConfig):
             LinearPrior,
             NetworkGradientStep,
             NetworkPrior,
+            OnPlanes,
             Relaxed,
             Scaled,
             Subspace,
@@ -146,8 +151,9 @@ class FidelityProofs(CertificateConfig):
 
     def build(self) -> Rule:
         from ..core.blind import BlindLeastSquares
+        from ..core.positivity import Floored
         from ..core.rules import AsDescribed
         from .fidelities.least_squares import LeastSquares
         from .fidelities.poisson import Poisson
 
-        return AsDescribed(BlindLeastSquares, LeastSquares, Poisson)
+        return AsDescribed(BlindLeastSquares, Floored, LeastSquares, Poisson)

@@ -38,7 +38,16 @@ class LiveOperator(Live, OperatorConfig):
         return self.object
 
 
-class LivePrior(Live, DenoiserConfig):
+class LiveModel(Live):
+    @property
+    def takes_volumes(self) -> bool:
+        from torch import nn
+
+        parts = self.object.modules() if isinstance(self.object, nn.Module) else ()
+        return getattr(self.object, "takes_volumes", any(isinstance(part, nn.Conv3d) for part in parts)) is True
+
+
+class LivePrior(LiveModel, DenoiserConfig):
     type: Literal["python"] = "python"
     sigma: Level | None = None
 
@@ -55,7 +64,7 @@ class LivePrior(Live, DenoiserConfig):
         return self.object
 
 
-class LiveEnergy(Live, PriorConfig):
+class LiveEnergy(LiveModel, PriorConfig):
     type: Literal["python"] = "python"
     strength = "sigma"
     sigma: AutoOrPositive = "auto"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..core.fidelity import Blocks, Fidelity
-    from ..core.image import Image
+    from ..core.image import Image, Voxel
     from ..core.operator import Operator
     from ..core.prior import Prior
     from ..core.rules import Rule
@@ -37,7 +37,7 @@ class BuildContext(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(channel, height, width) of one image."""
+        """(channel, height, width) of one image, or (1, depth, height, width) where the operator spans slices."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -71,6 +71,21 @@ class BuildContext(Protocol):
 
     @property
     def complex_images(self) -> bool: ...
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the measurements are photon counts, or a stack of light that is solved as one image."""
+
+    @property
+    def voxel(self) -> Voxel | None:
+        """That of a volume which is one image, where its file states it."""
+
+    @property
+    def axes(self) -> str | None:
+        """`data.axes`."""
+
+    def voxel_of(self, source: ArraySource) -> Voxel | None:
+        """That of another file."""
 
     def generator(self) -> torch.Generator:
         """A CPU generator that starts from the spec's seed."""
@@ -151,6 +166,10 @@ class OperatorConfig(ComponentConfig):
         """The shape of the image behind measurements of this shape; None if `data.shape` must say."""
         return None
 
+    def spans_slices(self, read: Callable[[ArraySource], Image]) -> bool:
+        """Whether it mixes the slices of a volume, which is then one image. `read` opens an array of the config."""
+        return False
+
     def picture_sampling(self) -> tuple[int, float] | None:
         """If the measurements are a picture too: its pixels' spacing, and the first one's place, in the image's."""
         return None
@@ -174,6 +193,11 @@ class PriorConfig(ComponentConfig):
     """The option that a schedule varies."""
     for_images: ClassVar[bool] = True
     """False for a prior that is meant for a block of the operator."""
+
+    @property
+    def takes_volumes(self) -> bool:
+        """Whether it is built for a volume's own shape. If not, it is built for pictures, and given the planes."""
+        return False
 
     @property
     def wants_long_steps(self) -> bool:

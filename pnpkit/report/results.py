@@ -88,7 +88,8 @@ def _write_item(
         image = item.image.cpu().numpy()
         folder.write_array(array, image)
         slices = image.swapaxes(0, 1) if image.ndim == 4 else image[None]
-        as_it_came = restored(entry.original, slices, entry.name, entry.is_picture, _filled(experiment, entry))
+        filled = _filled(experiment, entry)
+        as_it_came = restored(entry.original, slices, entry.name, entry.is_picture, filled, entry.is_volume)
         for name, data in as_it_came.files.items():
             folder.write(name, data)
         if picture not in as_it_came.files:

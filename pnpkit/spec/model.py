@@ -114,14 +114,16 @@ AxisLetters = Annotated[
         "c (channel or coil), y and x."
     ),
 ]
-Sample = Literal["camera", "astronaut", "coffee", "chelsea", "coins", "moon", "phantom"]
+Sample = Literal["camera", "astronaut", "coffee", "chelsea", "coins", "moon", "phantom", "beads"]
 
 
 class Data(Config):
     """What to reconstruct: ground truth to simulate measurements from, or real measurements."""
 
     images: Sources | None = Field(None, description="Ground truth: a file, folder, glob or list.")
-    sample: Sample | None = Field(None, description="Ground truth: one of scikit-image's pictures, halved in size.")
+    sample: Sample | None = Field(
+        None, description="Ground truth: one of scikit-image's pictures, halved in size, or the simulated stack beads."
+    )
     measurements: Sources | None = Field(None, description="Real measurements: a file, folder, glob or list.")
     shape: list[PositiveInt] | None = Field(
         None,
@@ -143,6 +145,7 @@ class Data(Config):
         description="Standard deviation of the noise. It is added to simulated measurements (default 0); "
         "real ones are taken to have it (default: estimated).",
     )
+    nonnegative: bool = Field(True, description="For a stack that is solved as one image: no voxel is below black.")
     complex: bool = Field(False, description="Treat the image as complex, even if the data do not show it.")
     scale: AutoOrPositive = Field("auto", description="The image value that the prior sees as 1.")
 

@@ -11,7 +11,7 @@ from ..core.operator import Operator, OperatorWrapper
 from ..core.prior import Prior
 from ..core.problem import apply_prior
 from ..core.setup import Setup
-from ..core.tensors import cast, noise_like, norm
+from ..core.tensors import cast, corner, noise_like, norm
 from ..registry import Registry
 from .certificates.prover import Prover
 from .unsupported import unless_unsupported
@@ -98,7 +98,7 @@ def _agree(single: Callable[[Tensor], Tensor], double: Callable[[Tensor], Tensor
 
 def _small(setup: Setup) -> Tensor:
     x = setup.start["x"][:1]
-    return x[..., :32, :32] if setup.problem.priors["x"].local else x
+    return corner(x, 32) if setup.problem.priors["x"].local else x
 
 
 def _is_known(component: object, setup: Setup, registry: Registry) -> bool:

@@ -103,7 +103,7 @@ class Scene:
         return self.range * 10 ** (-probe.scale / 2) * (pattern / peak if peak else torch.ones_like(pattern))
 
     def _pattern(self, probe: Probe) -> Tensor:
-        height, width = self.shape[1:]
+        height, width = self.shape[-2:]
         noise = noise_like(self.like, 100 + probe.seed)
         rows, columns = torch.arange(height)[:, None], torch.arange(width)
         row, column = probe.row * (height - 1) // 99, probe.column * (width - 1) // 99
@@ -116,7 +116,12 @@ class Scene:
                 return self._typed(torch.cos(math.pi * (probe.row * rows + probe.column * columns) / 99))
             case "impulse" | "patch":
                 reach = 0 if probe.family == "impulse" else 3
-                return noise * self._typed(((rows - row).abs() <= reach) & ((columns - column).abs() <= reach))
+                is_near = ((rows - row).abs() <= reach) & ((columns - column).abs() <= reach)
+                for depth in self.shape[1:-2]:
+                    is_near = (
+                        is_near & ((torch.arange(depth) - probe.seed * (depth - 1) // 99).abs() <= reach)[:, None, None]
+                    )
+                return noise * self._typed(is_near)
             case "border":
                 sides = [rows == 0, rows == height - 1, columns == 0, columns == width - 1]
                 return noise * self._typed(sides[probe.seed % 4])
@@ -128,9 +133,10 @@ class Scene:
 
     def _crop(self, image: int, row: int, column: int) -> Tensor:
         picture = self.pictures[image * max(1, len(self.pictures) // 100) % len(self.pictures)]
-        height, width = self.shape[1:]
-        top, left = row * (picture.shape[1] - height) // 99, column * (picture.shape[2] - width) // 99
-        return self._typed(picture[:, top : top + height, left : left + width])
+        places = zip((column, row, column)[4 - picture.ndim :], picture.shape[1:], self.shape[1:], strict=True)
+        for axis, (place, whole, side) in enumerate(places, start=1):
+            picture = picture.narrow(axis, place * (whole - side) // 99, side)
+        return self._typed(picture)
 
     def _typed(self, values: Tensor) -> Tensor:
         values = values if self.like.is_complex() or not values.is_complex() else values.abs()

@@ -13,7 +13,7 @@ from ..core.errors import times
 from ..core.schemes import Scheme
 from ..core.setup import Setup
 from ..core.structure import Convolutional, Differentiable, Linear, Wrapped
-from ..core.tensors import Shape, norm
+from ..core.tensors import Shape, corner, norm
 from ..registry import ArraySource, Registry
 from .certificates.prover import Proof, Prover, unwrapped
 from .errors import NotApplicable
@@ -104,7 +104,7 @@ class Study:
     @cached_property
     def prior_scene(self) -> Scene:
         """Renders probes for the prior alone: crops, where it is local."""
-        return Scene(self._pictures, self._like[..., :CROP, :CROP]) if self.working.prior.local else self.scene
+        return Scene(self._pictures, corner(self._like, CROP)) if self.working.prior.local else self.scene
 
     @property
     def domain(self) -> str:

@@ -12,6 +12,7 @@ from ...core.tensors import Shape
 from ...io.reader import Reader
 from ...spec.model import Spec
 from ..inputs import Input, read_inputs
+from ..volumes import with_volumes
 from .copies import Plane, middle, planes_of
 
 PLACE = ("calibration", "images")
@@ -95,7 +96,8 @@ class CalibrationImages:
         axes = self._config.axes or (spec.data.axes if entry.is_picture else None)
         if (grey, axes) not in self._files:
             data = type(spec.data).model_construct(images=self._config.images, axes=axes, grey=grey)
-            self._files[grey, axes] = read_inputs(spec.model_copy(update={"data": data}), self._reader, PLACE)
+            spec = spec.model_copy(update={"data": data})
+            self._files[grey, axes] = with_volumes(read_inputs(spec, self._reader, PLACE), spec, self._reader)
         return self._files[grey, axes]
 
     def _select(self, files: list[Input], shape: Shape, is_complex: bool) -> Selection:

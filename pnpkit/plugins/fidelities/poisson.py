@@ -73,16 +73,25 @@ class Poisson(Fidelity):
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
         """One step of Fisher scoring: least squares, with the variance that `guess` gives each measurement."""
-        operator, usual = self.operator, self._mean_count()
+        operator = self.operator
         expected = operator.A(guess)
-        weights = gamma / ((expected + self._background + self._shift()).clamp_min(0).lerp(usual, EVENNESS))
+        weights = gamma * self._precisions(expected)
         gap = z - guess - operator.A_adjoint(weights * (expected - self.signal))
         steps = math.ceil(min(30, math.sqrt(1 + gamma * self.mean_curvature() / EVENNESS)))
         return guess + conjugate_gradients(lambda v: v + operator.A_adjoint(weights * operator.A(v)), gap, steps)
 
+    def precisions(self, x: Tensor) -> Tensor:
+        return self._precisions(self.operator.A(x))
+
+    def _precisions(self, expected: Tensor) -> Tensor:
+        return 1 / (expected + self._background + self._shift()).clamp_min(0).lerp(self._mean_count(), EVENNESS)
+
+    def feasible(self, x: Tensor) -> Tensor:
+        return x.clamp_min(0)
+
     def finished(self, x: Tensor) -> Tensor:
         """No negative light, and as many photons as were counted: a prior that smooths a peak also dims it."""
-        return self._with_measured_total(x.clamp_min(0))
+        return self._with_measured_total(x.clamp_min(self.least or 0))
 
     def start(self) -> Blocks:
         return {"x": self._with_measured_total(self.operator.A_adjoint(self.signal).clamp_min(0))}

@@ -126,4 +126,4 @@ class Trials:
         """A disc on a slope, from which any denoiser can take most of the noise."""
         rows, columns = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in size), indexing="ij")
         picture = 0.4 + 0.1 * columns + 0.25 * (rows**2 + columns**2 < 0.3)
-        return picture.repeat(1, recipe.channels, 1, 1).to(self.ctx.device, self.ctx.dtype)
+        return picture.repeat(1, recipe.channels, *self.ctx.shape[1:-2], 1, 1).to(self.ctx.device, self.ctx.dtype)

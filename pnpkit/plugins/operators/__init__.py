@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ...core import formats
 from ...core.errors import InputError
-from ...registry import ArrayRef, BuildContext, ComponentConfig, OperatorConfig, hookimpl
+from ...registry import ArrayRef, ArraySource, BuildContext, ComponentConfig, OperatorConfig, hookimpl
 from ..certificates import AdapterProofs, CompositionProofs, DenseMatrixProofs, OperatorProofs
 from .composed import ChainConfig, StackConfig
-from .options import DEFAULT_RATIO, CoilsConfig, KernelConfig, KSpaceConfig
+from .options import DEFAULT_RATIO, CoilsConfig, KernelConfig, KSpaceConfig, Widths
 
 if TYPE_CHECKING:
     from ...core.fidelity import Blocks
+    from ...core.image import Image
     from ...core.operator import Operator
 
 Padding = Literal["reflect", "circular", "replicate", "constant", "valid"]
@@ -153,11 +155,13 @@ class BlindBlurConfig(SameSizeConfig):
 
 
 class BlurConfig(SameSizeConfig, KernelConfig):
-    """Convolution with a kernel, centred on its entry (height // 2, width // 2)."""
+    """Convolution with a kernel, centred on its entry (height // 2, width // 2). One in 3-D blurs a whole stack."""
 
     type: Literal["blur"] = "blur"
-    kernel: ArrayRef | None = Field(None, description="The point spread function.")
-    sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
+    kernel: ArrayRef | None = Field(None, description="The point spread function, of two or three dimensions.")
+    sigma: Widths | None = Field(
+        None, description="In place of kernel: a Gaussian's width in pixels, or [z, y, x] for a stack. Default 1.6."
+    )
     padding: Padding | None = Field(
         None,
         description="Beyond the border: reflect, circular, replicate, constant, or valid for a y smaller than x. "
@@ -177,13 +181,24 @@ class BlurConfig(SameSizeConfig, KernelConfig):
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         return None if self.padding == "valid" else formats.image_shape(measured)
 
+    def spans_slices(self, read: Callable[[ArraySource], Image]) -> bool:
+        return isinstance(self.sigma, tuple) or (self.kernel is not None and read(self.kernel).is_a_stack)
+
     def build(self, ctx: BuildContext) -> Operator:
         from . import kernels
         from .convolution import convolution, open_convolution
+        from .volumes import OpenVolumeBlur
 
-        kernel = kernels.given(ctx, self.kernel, self.sigma, self)
+        if isinstance(self.sigma, tuple):
+            kernel = kernels.gaussian_in_depth(self.sigma)
+        elif self.kernel and len(ctx.shape) > 3:
+            from . import psf
+
+            kernel = psf.read(ctx, self.kernel, self)
+        else:
+            kernel = kernels.given(ctx, self.kernel, self.sigma, self)
         if self.padding is None and ctx.measurements is not None:
-            return open_convolution(kernel, ctx.shape)
+            return OpenVolumeBlur(kernel, ctx.shape[1:]) if kernel.ndim == 3 else open_convolution(kernel, ctx.shape)
         return convolution(kernel, ctx.shape, self.padding or "reflect")
 
 

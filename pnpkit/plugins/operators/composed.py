@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ...core.errors import InputError, times
-from ...registry import BuildContext, OperatorConfig, OperatorRef
+from ...registry import ArraySource, BuildContext, OperatorConfig, OperatorRef
 
 if TYPE_CHECKING:
+    from ...core.image import Image
     from ...core.operator import Operator
     from ...core.space import ImageSpace
 
@@ -23,6 +25,9 @@ class ComposedConfig(OperatorConfig):
         if any(part.is_blind for part in self.operators):
             raise ValueError("a blind operator cannot be a part of another; use it alone")
         return self
+
+    def spans_slices(self, read: Callable[[ArraySource], Image]) -> bool:
+        return any(part.spans_slices(read) for part in self.operators)
 
     def unstated(self) -> str | None:
         return next(filter(None, (part.unstated() for part in self.operators)), None)

@@ -1,5 +1,6 @@
 """Blur and downsampling: a convolution by FFT, of which every stride-th pixel is kept."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,12 +8,12 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.fft import irfft2, rfft2
+from torch.fft import irfftn, rfftn
 
 from ...core.errors import InputError, times
 from ...core.operator import Operator
 from ...core.structure import Spectrum
-from ...core.tensors import Constant, Shape, taken
+from ...core.tensors import Constant, Shape, cast, taken
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
 
@@ -52,30 +53,70 @@ def open_convolution(kernel: Tensor, shape: Shape) -> Operator:
     return operator
 
 
+def window(sides: Iterable[slice]) -> tuple[slice, ...]:
+    """The index of this part of every channel of every image."""
+    return slice(None), slice(None), *sides
+
+
+class Transfer:
+    """Circular convolution over the last axes, on a grid of `extent`. The entry `origin` stands for no shift."""
+
+    def __init__(self, kernel: Tensor, extent: Sequence[int], origin: Sequence[int]) -> None:
+        self._kernel, self.extent, self._origin = kernel, tuple(extent), origin
+        self.dims = tuple(range(-kernel.ndim, 0))
+        self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+
+    def wrapped(self) -> Tensor:
+        places = (
+            (torch.arange(k) - o) % n for k, o, n in zip(self._kernel.shape, self._origin, self.extent, strict=True)
+        )
+        index = torch.meshgrid(*places, indexing="ij")
+        return self._kernel.new_zeros(self.extent).index_put_(index, self._kernel, accumulate=True)
+
+    def like(self, x: Tensor) -> Tensor:
+        """Only the precisions that are asked for are kept, since that of a volume is large."""
+        if (key := (x.device, x.dtype)) not in self._copies:
+            with torch.inference_mode(False):
+                self._copies[key] = cast(rfftn(self.wrapped()), x.dtype, x.device)
+        return self._copies[key]
+
+    def convolved(self, x: Tensor) -> Tensor:
+        """Of x, with zeros after it up to the extent."""
+        return irfftn(rfftn(x, self.extent, self.dims).mul_(self.like(x)), self.extent, self.dims)
+
+    def correlated(self, y: Tensor, kept: tuple[slice, ...]) -> Tensor:
+        """The adjoint of `convolved(x)[kept]`, on the whole extent."""
+        spectrum = y.new_zeros(*y.shape[:2], *self.extent)
+        spectrum[kept] = y
+        spectrum = rfftn(spectrum, dim=self.dims)
+        return irfftn(spectrum.mul_(self.like(y).conj()), self.extent, self.dims)
+
+
 class CircularConvolution(Operator):
     exact_spectrum = True
 
     def __init__(self, kernel: Tensor, size: Shape, stride: int, offset: int) -> None:
-        rows, columns = ((torch.arange(k) - k // 2 - offset) % n for k, n in zip(kernel.shape, size, strict=True))
-        wrapped = kernel.new_zeros(size).index_put_((rows[:, None], columns), kernel, accumulate=True)
-        self.size, self.stride, self.transfer = size, stride, Constant(rfft2(wrapped))
+        self.size, self.stride = size, stride
+        self.transfer = Transfer(kernel, size, [k // 2 + offset for k in kernel.shape])
+        self._kept = window([slice(None, None, stride)] * len(size))
         # AA' is a filter on the coarse grid: the mean of |transfer|^2 over the frequencies that alias.
-        power = torch.fft.fft2(wrapped).abs().square().view(stride, size[0] // stride, stride, -1).mean((0, 2))
-        self._eigenvalues = Constant(power[:, : power.shape[1] // 2 + 1])
+        aliases = [length for side in size for length in (stride, side // stride)]
+        power = torch.fft.fftn(self.transfer.wrapped()).abs().square().view(aliases)
+        power = power.mean(tuple(range(0, len(aliases), 2)))
+        self._eigenvalues = Constant(power[..., : power.shape[-1] // 2 + 1])
 
     def A(self, x: Tensor) -> Tensor:
-        return irfft2(rfft2(x) * self.transfer.like(x), self.size)[..., :: self.stride, :: self.stride]
+        return self.transfer.convolved(x)[self._kept]
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        spread = y.new_zeros(*y.shape[:2], *self.size)
-        spread[..., :: self.stride, :: self.stride] = y
-        return irfft2(rfft2(spread) * self.transfer.like(y).conj(), self.size)
+        return self.transfer.correlated(y, self._kept)
 
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor:
-        solved = rfft2(y - self.A(z)) * (gamma / (1 + gamma * self._eigenvalues.like(z)))
+        dims = self.transfer.dims
+        solved = rfftn(y - self.A(z), dim=dims) * (gamma / (1 + gamma * self._eigenvalues.like(z)))
         if self.stride == 1:  # filtering before the inverse transform keeps rounding out of the stop band
-            return z + irfft2(solved * self.transfer.like(z).conj(), self.size)
-        return z + self.A_adjoint(irfft2(solved, y.shape[2:]))
+            return z + irfftn(solved * self.transfer.like(z).conj(), self.size, dims)
+        return z + self.A_adjoint(irfftn(solved, y.shape[2:], dims))
 
     def structure(self) -> Spectrum:
         eigenvalues = self._eigenvalues.value
@@ -95,34 +136,35 @@ class PaddedConvolution(Operator):
             first = k // 2 if padding == "constant" else k - 1
             kept.append(slice(first + offset, first + n + sum(margins) - k + 1, stride))
             extent.append(next_fast_len(n + sum(margins), real=True))
-        self._kept, self._extent = (..., kept[0], kept[1]), extent
-        self.transfer = Constant(rfft2(kernel, extent))
+        self._kept, self.transfer = window(kept), Transfer(kernel, extent, [0] * kernel.ndim)
 
     def A(self, x: Tensor) -> Tensor:
         for axis, source in enumerate(self._sources, start=2):
             x = taken(x, axis, source.like(x))
-        return irfft2(rfft2(x, self._extent) * self.transfer.like(x), self._extent)[self._kept]
+        return self.transfer.convolved(x)[self._kept]
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        spread = y.new_zeros(*y.shape[:2], *self._extent)
-        spread[self._kept] = y
-        x = irfft2(rfft2(spread) * self.transfer.like(y).conj(), self._extent)
+        x = self.transfer.correlated(y, self._kept)
         for axis, source in enumerate(self._sources, start=2):
             folded = x.new_zeros(*x.shape[:axis], self.size[axis - 2], *x.shape[axis + 1 :])
             x = folded.index_add_(axis, source.like(x), x.narrow(axis, 0, len(source.value)))
-        return x[..., : self.size[0], : self.size[1]]
+        return x[window(map(slice, self.size))]
 
     def structure(self) -> Spectrum:
         return self._spectrum
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        """Collatz-Wielandt: lambda <= max of (|A|'|A| v) / v for any v > 0. Power steps tighten it."""
         kernel, *others = self._arguments
         magnitude = PaddedConvolution(kernel.abs(), *others)  # type: ignore[arg-type]
-        v, bounds = kernel.new_ones(1, 1, *self.size), []
-        for _ in range(20):
-            image = magnitude.gram(v)
-            bounds.append(float((image / v).max()))
-            v = (image / image.max()).clamp_min(1e-3)
-        return Spectrum(min(bounds))
+        return Spectrum(perron_bound(magnitude, kernel.new_ones(1, 1, *self.size)))
+
+
+def perron_bound(magnitude: Operator, ones: Tensor) -> float:
+    """Collatz-Wielandt: lambda <= max of (|A|'|A| v) / v for any v > 0. Power steps tighten it."""
+    v, bounds = ones, []
+    for _ in range(20):
+        image = magnitude.gram(v)
+        bounds.append(float((image / v).max()))
+        v = (image / image.max()).clamp_min(1e-3)
+    return min(bounds)

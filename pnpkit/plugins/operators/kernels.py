@@ -1,6 +1,7 @@
 """Convolution kernels."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -14,28 +15,34 @@ LEAST_PEAK_COUNT = 50
 """An array with no negative lobe and a peak this high is a measurement, and no filter with a gain."""
 MOST_GAIN = 3
 """Real measurements are hardly ever made with a blur that is brighter or dimmer by more than this."""
+Cleaner = Callable[[Tensor, BuildContext, ArraySource], Tensor]
+"""It takes from a measured kernel what is no part of the blur, and scales the rest to sum to 1."""
 
 
 def read(ctx: BuildContext, source: ArraySource, config: KernelConfig | None = None) -> Tensor:
     kernel, alpha = ctx.array(source), ctx.image(source).alpha
     kernel = kernel if alpha is None else kernel * torch.from_numpy(alpha.copy())
-    kernel = torch.atleast_2d(kernel.squeeze() if kernel.ndim > 2 else kernel)
-    if kernel.is_complex() and not kernel.imag.any():  # BART has no other type
-        kernel = kernel.real
-    if kernel.ndim != 2 or kernel.is_complex():
-        raise InputError(
-            f"the kernel in {source} is {times(kernel.shape)} {str(kernel.dtype).removeprefix('torch.')}; "
-            "give a real array of two dimensions, or pick one with index"
-        )
-    if not kernel.any():
-        raise InputError(f"the kernel in {source} is zero everywhere; give one that passes something")
+    kernel = real(torch.atleast_2d(kernel.squeeze() if kernel.ndim > 2 else kernel), source)
     kernel = scaled(kernel, ctx, source, config.normalise if config else None)
     origin = (config and config.origin) or _origin(kernel, ctx, source)
     kernel = torch.fft.fftshift(kernel) if origin == "corner" else kernel
     if origin == "corner" or _exceeds(kernel, ctx):
-        kernel = _trimmed(kernel)
-    if ctx.measurements is not None and _exceeds(_trimmed(kernel, 0.01), ctx):
+        kernel = trimmed(kernel)
+    if ctx.measurements is not None and _exceeds(trimmed(kernel, 0.01), ctx):
         ctx.warn(f"The kernel is wider than the {times(ctx.shape[-2:])} image, which leaves the result uncertain.")
+    return kernel
+
+
+def real(kernel: Tensor, source: ArraySource, dims: int = 2) -> Tensor:
+    if kernel.is_complex() and not kernel.imag.any():  # BART has no other type
+        kernel = kernel.real
+    if kernel.ndim != dims or kernel.is_complex():
+        raise InputError(
+            f"the kernel in {source} is {times(kernel.shape)} {str(kernel.dtype).removeprefix('torch.')}; "
+            f"give a real array of {'three' if dims == 3 else 'two'} dimensions, or pick one with index"
+        )
+    if not kernel.any():
+        raise InputError(f"the kernel in {source} is zero everywhere; give one that passes something")
     return kernel
 
 
@@ -43,13 +50,19 @@ def _exceeds(kernel: Tensor, ctx: BuildContext) -> bool:
     return any(side > most for side, most in zip(kernel.shape, ctx.shape[-2:], strict=True))
 
 
-def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bool | None = None) -> Tensor:
+def scaled(
+    kernel: Tensor,
+    ctx: BuildContext,
+    source: ArraySource,
+    normalise: bool | None = None,
+    to_unit_sum: Cleaner | None = None,
+) -> Tensor:
     """A measured point spread function has no unit, so it sums to 1. Any other filter keeps its gain."""
-    total, peak = float(kernel.sum()), float(kernel.max())
+    total, peak, to_unit_sum = float(kernel.sum()), float(kernel.max()), to_unit_sum or _to_unit_sum
     if normalise and abs(total) <= 1e-6 * float(kernel.abs().sum()):
         raise InputError(f"the kernel in {source} sums to 0, so it cannot be scaled to 1; remove normalise")
     if normalise is not None:
-        return _to_unit_sum(kernel, ctx, source) if normalise else kernel
+        return to_unit_sum(kernel, ctx, source) if normalise else kernel
     is_picture = ctx.image(source).format in formats.PICTURES
     if not (total > 0 and (kernel.min() >= -peak / 4 or (is_picture and total > 0.1 * kernel.abs().sum()))):
         return kernel
@@ -57,7 +70,7 @@ def scaled(kernel: Tensor, ctx: BuildContext, source: ArraySource, normalise: bo
     if is_picture or is_whole or peak >= LEAST_PEAK_COUNT:
         if abs(total - 1) > 1e-3:
             ctx.infer("The kernel was scaled to sum to 1; normalise: false keeps its gain.")
-        return _to_unit_sum(kernel, ctx, source)
+        return to_unit_sum(kernel, ctx, source)
     if ctx.measurements is not None and kernel.numel() >= 25 and not 1 / MOST_GAIN <= total <= MOST_GAIN:
         raise InputError(
             f"the kernel in {source} sums to {total:.3g}, which would divide the result's brightness by that; "
@@ -121,11 +134,11 @@ def _origin(kernel: Tensor, ctx: BuildContext, source: ArraySource) -> str:
     return "centre"
 
 
-def _trimmed(kernel: Tensor, negligible: float = 1e-9) -> Tensor:
+def trimmed(kernel: Tensor, negligible: float = 1e-9) -> Tensor:
     """Without the empty margin, and with the same entry at its centre."""
     window = []
     for axis, side in enumerate(kernel.shape):
-        used = (kernel.abs().amax(1 - axis) > negligible * kernel.abs().max()).nonzero()
+        used = (kernel.abs().movedim(axis, 0).flatten(1).amax(1) > negligible * kernel.abs().max()).nonzero()
         reach = int((used - side // 2).abs().max())
         window.append(slice(side // 2 - reach, side // 2 + reach + 1))
     return kernel[*window]
@@ -140,6 +153,12 @@ def given(
 def gaussian(sigma: float) -> Tensor:
     reach = math.ceil(3 * sigma)
     return _separable(torch.exp(-0.5 * (torch.arange(-reach, reach + 1).double() / sigma) ** 2))
+
+
+def gaussian_in_depth(sigmas: Sequence[float]) -> Tensor:
+    offsets = [torch.arange(-math.ceil(3 * sigma), math.ceil(3 * sigma) + 1).double() / sigma for sigma in sigmas]
+    psf = torch.einsum("z,y,x->zyx", *(torch.exp(-(offset**2) / 2) for offset in offsets))
+    return psf / psf.sum()
 
 
 def elliptical(spread: Tensor, side: int) -> Tensor:

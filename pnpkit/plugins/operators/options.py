@@ -1,12 +1,23 @@
 """Options that several operators share, which the code that builds them reads."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from ...registry import ArrayRef, OperatorConfig
 
 DEFAULT_RATIO = 0.3
+
+
+def _one_or_three(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValidationError:
+        raise ValueError(f"expected a number above 0 and up to 100, or three as [z, y, x], not {value!r}") from None
+
+
+Width = Annotated[float, Field(gt=0, le=100)]
+Widths = Annotated[Width | tuple[Width, Width, Width], WrapValidator(_one_or_three)]
 
 
 class KernelConfig(OperatorConfig):

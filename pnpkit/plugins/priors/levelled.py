@@ -47,11 +47,12 @@ class Stage(Prior):
         if self.dither:
             x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
         turns, mirrored = self.number % 4, self.number // 4 % 2
-        turned, period = (x.mT if mirrored else x).rot90(turns, (2, 3)), self.final.period
-        (height, width), (top, left) = turned.shape[2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
+        turned, period = (x.mT if mirrored else x).rot90(turns, (-2, -1)), self.final.period
+        (height, width), (top, left) = turned.shape[-2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
         # The network would round the size up anyway, and a GPU has fewer shapes to record if it comes that way.
-        seen = pad(turned, (left, -(left + width) % period, top, -(top + height) % period), mode="replicate")
-        back = self.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (2, 3))
+        margins = (left, -(left + width) % period, top, -(top + height) % period, *(0, 0) * (x.ndim - 4))
+        seen = pad(turned, margins, mode="replicate")
+        back = self.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (-2, -1))
         return back.mT if mirrored else back
 
 

@@ -1,5 +1,6 @@
 """Linear priors."""
 
+import functools
 import math
 
 import torch
@@ -19,10 +20,10 @@ def dct_rows(count: int, side: int) -> Tensor:
 
 
 def cosines(shape: Shape, count: int) -> Tensor:
-    """The lowest count x count images of the DCT-II, in each channel."""
+    """The lowest `count` cosines of the DCT-II along each side, in each channel."""
     require_memory((shape[0], *(min(count, n) for n in shape[1:]), *shape), 8, "the basis")
-    rows, columns = (dct_rows(min(count, n), n) for n in shape[1:])
-    return torch.einsum("ac,ih,jw->aijchw", torch.eye(shape[0]).double(), rows, columns).flatten(0, 2)
+    factors = [torch.eye(shape[0]).double(), *(dct_rows(min(count, n), n) for n in shape[1:])]
+    return functools.reduce(torch.kron, factors).view(-1, *shape)
 
 
 class Subspace(Prior):

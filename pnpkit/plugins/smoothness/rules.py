@@ -37,7 +37,8 @@ class TracedEnergies(Rule):
                 smooth_range(view, image)
             by_shape = {seen.shape: seen for seen in (view(image) for view in energy.views)}
             parts = [self._traced(energy.inner, seen[:1], ctx) for seen in by_shape.values()]
-            return TracedEnergy(is_bounded_below=energy.factor >= 0 and all(part.is_bounded_below for part in parts))
+            is_positive = min([energy.factor, *energy.weights]) >= 0
+            return TracedEnergy(is_bounded_below=is_positive and all(part.is_bounded_below for part in parts))
         if type(energy) is NetworkEnergy:
             return TracedEnergy(
                 is_bounded_below=smooth_range(energy.value, image[:, :1, :NETWORK_CROP, :NETWORK_CROP])[

@@ -100,7 +100,8 @@ class _Attempt:
             if isinstance(found, SameSpectrum):
                 found = attempt.of(found.inner)
             elif isinstance(found, Wrapped):
-                inner = attempt.of(found.inner)
+                shape, *others = found.shapes or (self.shape,)  # a proof covers one shape
+                inner = None if others else replace(attempt, shape=shape).of(found.inner)
                 found = inner and replace(found, inner=inner)
             if found is not None:
                 return Proof(found, tuple(dict.fromkeys(attempt.sources)), tuple(dict.fromkeys(attempt.assumed)))

@@ -42,17 +42,17 @@ def narrow(stretch: Stretch, pair: Pair, by_oddness: bool) -> list[Pair]:
     at_x, found = stretch(x), []
     region = [range(side) for side in x.shape[2:]]
     while max(map(len, region)) > 1:
-        axis = int(len(region[1]) > len(region[0]))
+        axis = max(range(len(region)), key=lambda axis: len(region[axis]))
         middle, options = len(region[axis]) // 2, []
         for half in (region[axis][:middle], region[axis][middle:]):
-            rows, columns = (half, region[1]) if axis == 0 else (region[0], half)
-            window = (..., slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+            narrowed = [*region[:axis], half, *region[axis + 1 :]]
+            window = (slice(None), slice(None), *(slice(side.start, side.stop) for side in narrowed))
             part = torch.zeros_like(h)
             part[window] = h[window]
             at_z = stretch(x + part)
             candidate, response = stretch.pair(x, x + part, at_x, at_z), at_z - at_x
             oddness = (response - float(ratio(dot(response, part), dot(part, part))) * part).abs().max()
-            options.append((float(oddness) if by_oddness else candidate.ratio, candidate, [rows, columns]))
+            options.append((float(oddness) if by_oddness else candidate.ratio, candidate, narrowed))
         _, winner, region = max(options, key=lambda option: option[0])
         found.append(winner)
     return found or [stretch.pair(x, x + h, at_x)]

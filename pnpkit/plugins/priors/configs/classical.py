@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from ....registry import ArrayRef, BuildContext, PriorConfig
+from ....registry import ArrayRef, AutoOrPositive, BuildContext, PriorConfig
 
 if TYPE_CHECKING:
     from ....core.prior import Prior
@@ -20,37 +20,65 @@ Numbers = Annotated[
 ]
 
 
-class TvConfig(PriorConfig):
+class AnyShapeConfig(PriorConfig):
+    @property
+    def takes_volumes(self) -> bool:
+        return True
+
+
+class ShrinkageConfig(PriorConfig):
+    """A prior whose strength has a usual value, which is made for faint Gaussian noise."""
+
+    usual: ClassVar[float]
+    for_light: ClassVar[float]
+    """Its strength over the variance of the noise divided by the contrast, which is how Bayes' rule has it."""
+
+    @property
+    def amplitude(self) -> float:
+        return super().amplitude or self.usual
+
+    def chosen(self, ctx: BuildContext) -> float:
+        if super().amplitude or not ctx.is_light:
+            return self.amplitude
+        level, contrast = ctx.schedule(is_averaged=True).level or 0.0, ctx.conditions().contrast
+        return self.for_light * level**2 / math.hypot(contrast, 3 * level)
+
+
+class TvConfig(ShrinkageConfig):
     """Isotropic total-variation denoising of each channel, solved to a tolerance."""
 
     type: Literal["tv"] = "tv"
-    strength = "weight"
-    weight: float = Field(0.01, gt=0, description="D(z) minimises |x - z|^2 / 2 + weight TV(x).")
+    strength, usual, for_light = "weight", 0.01, 2.0
+    weight: AutoOrPositive = Field(
+        "auto", description="D(z) minimises |x - z|^2 / 2 + weight TV(x). auto is 0.01, or for light suits its noise."
+    )
     tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error aimed for, relative to |z|.")
     iterations: int | None = Field(None, ge=1, description="In place of tol: a fixed number of inner steps.")
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..tv import TotalVariation
 
-        return TotalVariation(self.weight, self.tol, self.iterations, math.prod(ctx.shape))
+        return TotalVariation(self.chosen(ctx), self.tol, self.iterations, math.prod(ctx.shape))
 
 
-class WaveletConfig(PriorConfig):
+class WaveletConfig(ShrinkageConfig):
     """Soft thresholding of the details in a periodic wavelet basis that is orthogonal at any image size."""
 
     type: Literal["wavelet"] = "wavelet"
-    strength = "threshold"
-    threshold: float = Field(0.02, gt=0, description="How far each detail coefficient moves towards zero.")
+    strength, usual, for_light = "threshold", 0.02, 4.0
+    threshold: AutoOrPositive = Field(
+        "auto", description="How far each detail moves towards zero. auto is 0.02, or for light suits its noise."
+    )
     wavelet: str = Field("db4", description="An orthogonal wavelet of PyWavelets: haar, dbN, symN or coifN.")
     levels: int = Field(3, ge=1, le=16, description="How many times the image is halved.")
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..wavelet import WaveletShrinkage
 
-        return WaveletShrinkage(self.wavelet, self.levels, self.threshold, math.prod(ctx.shape))
+        return WaveletShrinkage(self.wavelet, self.levels, self.chosen(ctx), math.prod(ctx.shape))
 
 
-class SubspaceConfig(PriorConfig):
+class SubspaceConfig(AnyShapeConfig):
     """The orthogonal projection onto a subspace."""
 
     type: Literal["subspace"] = "subspace"
@@ -72,7 +100,7 @@ class SubspaceConfig(PriorConfig):
         return Subspace(cosines(ctx.shape, self.frequencies or 8), ctx.shape)
 
 
-class LinearConfig(PriorConfig):
+class LinearConfig(AnyShapeConfig):
     """A square matrix acting on the image, flattened row by row."""
 
     type: Literal["linear"] = "linear"
@@ -84,7 +112,7 @@ class LinearConfig(PriorConfig):
         return LinearPrior(ctx.array(self.matrix), ctx.shape)
 
 
-class HardThresholdConfig(PriorConfig):
+class HardThresholdConfig(AnyShapeConfig):
     """Keeps the k entries of largest magnitude and sets the others to zero."""
 
     type: Literal["hard_threshold"] = "hard_threshold"
@@ -97,7 +125,7 @@ class HardThresholdConfig(PriorConfig):
         return HardThreshold(min(entries, self.k or math.ceil(entries / 10)))
 
 
-class GmmConfig(PriorConfig):
+class GmmConfig(AnyShapeConfig):
     """The exact MMSE denoiser of a Gaussian mixture, whose regulariser is known."""
 
     type: Literal["gmm"] = "gmm"
@@ -117,7 +145,7 @@ class GmmConfig(PriorConfig):
         return GaussianMixture(ctx.array(self.means), self.variances, self.weights, self.sigma, ctx.shape)
 
 
-class IdentityConfig(PriorConfig):
+class IdentityConfig(AnyShapeConfig):
     """No prior at all, which leaves a block to plain gradient steps."""
 
     type: Literal["identity"] = "identity"

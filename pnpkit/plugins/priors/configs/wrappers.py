@@ -17,6 +17,10 @@ class WrapperConfig(PriorConfig):
     prior: PriorRef = Field(description="D.")
 
     @property
+    def takes_volumes(self) -> bool:
+        return True
+
+    @property
     def is_energy(self) -> bool:
         return self.prior.is_energy
 
@@ -88,6 +92,7 @@ class ScheduledConfig(WrapperConfig):
             return self.before
         option = self.option or self.prior.strength
         final = getattr(self.prior, option or "", None)
+        final = self.prior.amplitude if final == "auto" and option == self.prior.strength else final
         if self.start is None or option is None or not isinstance(final, float) or final <= 0:
             raise ValueError(
                 f"give start, with option naming a positive real option of {self.prior.type}; or list the "

@@ -1,0 +1,83 @@
+"""The noise, the floor, the start and the conditions of a stack of light that is solved as one image.
+
+A specimen is mostly dark and has no spectrum like that of pictures, so a first deconvolution takes the place of that.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool3d
+
+from ..core.fidelity import Fidelity
+from ..core.operator import Operator
+from ..core.operator_tools import largest_eigenvalue
+from ..core.positivity import bounded_step
+from ..core.tensors import middle_point, norm
+from .conditions import Conditions
+
+ROUNDS = (5, 10, 20, 40, 40)
+"""The steps of the start. After each round they are fitted to the brightness so far."""
+FREE_WEIGHT = 1e6
+"""Of the data in those rounds, which is so large that only their number holds the noise back."""
+CELL = 5
+"""The side of the cells whose means show the background."""
+CONTRAST = 0.4
+"""The share of the objects' amplitude that stands for a picture's standard deviation."""
+
+
+def finest_noise(y: Tensor, where_bright: bool = False) -> float:
+    """From the second difference along all three axes, where no microscope passes anything of the specimen.
+
+    Shot noise grows with the light. `where_bright` gives it as it is in the objects, and not as it is on average.
+    """
+    detail, level = y, y
+    for axis in (-3, -2, -1):
+        if (inner := y.shape[axis] - 2) > 0:
+            detail = detail.diff(2, axis) / math.sqrt(6)
+            level = sum(level.narrow(axis, first, inner) for first in range(3))  # type: ignore[assignment]
+    if where_bright and (size := float(norm(weights := level - level.min()))) > 0:
+        return float(norm(detail * (weights / size)))
+    return float(norm(detail)) / math.sqrt(detail.numel())
+
+
+def spreads_light(operator: Operator, like: Tensor) -> bool:
+    """Whether the measurements of a point are a real stack that is nowhere negative."""
+    response = operator.A(middle_point(like))
+    return response.ndim == like.ndim and not response.is_complex() and bool(response.min() >= -1e-5 * response.max())
+
+
+def darkest(fidelity: Fidelity) -> float:
+    """A value that the image lies above, if the stack has a flat background; 0 if not; below 0 if it is signed."""
+    signal, cell = fidelity.signal, [min(CELL, side) for side in fidelity.y.shape[2:]]
+    means, chance = avg_pool3d(signal, cell), finest_noise(signal) / math.sqrt(math.prod(cell))
+    lowest, usual = float(means.min()), float(means.median())
+    if lowest < -6 * chance - 1e-3 * float(means.max()):
+        return lowest
+    lowest = min(usual, lowest + chance * math.sqrt(2 * math.log(means.numel())))
+    gain = float(fidelity.operator.A(torch.ones_like(fidelity.operator.A_adjoint(signal))).max())
+    # Haze may lift the darkest cell too. It is uneven, and is taken to do so by no more than it varies.
+    return max(0.0, lowest - (usual - lowest)) / gain
+
+
+def positive_start(fidelity: Fidelity) -> Tensor:
+    """A deconvolution with no prior, which stops once it explains the measurements to within their noise."""
+    operator, signal = fidelity.operator, fidelity.signal
+    x = torch.ones_like(operator.A_adjoint(signal))
+    x, noise = x * (signal.sum() / operator.A(x).sum()), finest_noise(signal) * math.sqrt(signal.numel())
+    for steps in ROUNDS:
+        x = bounded_step(fidelity, x, x, FREE_WEIGHT / fidelity.mean_curvature(), steps)
+        if norm(operator.A(x) - signal) <= noise:
+            break
+    return x
+
+
+def measure_volume(fidelity: Fidelity, start: Tensor, noise: float, data_weight: float | None) -> Conditions:
+    """`noise` is its RMS on y."""
+    image = fidelity.operator.image(start)
+    departure = image - image.mean()
+    # Unlike the standard deviation, this does not fall with the share of the stack that is empty.
+    amplitude = float(norm(departure)) ** 2 / (float(departure.abs().sum()) or 1.0)
+    contrast = max(CONTRAST * amplitude, 1e-4 * float(image.abs().max())) or 1e-12
+    lam = fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(fidelity.operator, start)
+    return Conditions(noise / math.sqrt(lam), contrast, 0.0, data_weight, lam, is_stack=True)
