@@ -1,6 +1,8 @@
 """Meta tensors hold no values, so reading one, which on a GPU is a synchronisation, raises."""
 
+import copy
 import types
+from dataclasses import replace
 
 import pytest
 import torch
@@ -68,6 +70,37 @@ def test_an_iteration_stays_on_the_device_and_never_waits_for_it(operator, prior
             image = flat(setup.solver.step(problem, state | {"x": unflat(point, state["x"])})["x"])
             point = batch.advance(point, image)
     assert batch.answer.is_meta
+
+
+STACK = {"measurements": picture(12).expand(6, 12, 12) * torch.arange(1, 7).view(6, 1, 1)}
+VOLUMES = {
+    "open": {"data": STACK, "operator": {"type": "blur", "sigma": [3, 1, 1]}},
+    "counts": {
+        "data": STACK,
+        "operator": {"type": "blur", "sigma": [1, 1, 1], "padding": "reflect"},
+        "fidelity": "poisson",
+    },
+    "colour": {"data": {"images": picture(12).expand(3, 12, 12), "rgb": True}, "operator": "mri"},
+}
+
+
+@pytest.mark.parametrize("name", VOLUMES)
+def test_a_stage_of_a_volume_or_of_colour_stays_on_the_device(name):
+    setup = pnpkit.build(**VOLUMES[name], device="cpu")
+    fidelity = copy.copy(setup.problem.fidelity)
+    vars(fidelity).update({key: part.to("meta") for key, part in vars(fidelity).items() if torch.is_tensor(part)})
+    problem = replace(setup.problem, fidelity=fidelity, priors={"x": setup.schedule.warm_up["x"][1]})
+    state = {key: part.to("meta") for key, part in setup.solver.init(setup.problem, setup.start).items()}
+    setup.solver.step(setup.problem, setup.solver.init(setup.problem, setup.start))
+    assert setup.solver.step(problem, state)["x"].is_meta
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", VOLUMES)
+def test_the_gpu_gives_the_cpus_volume_and_colours(name):
+    parts = {**VOLUMES[name], "solver": {"max_iter": 6}, "dtype": "float64"}
+    on_cpu, on_gpu = (pnpkit.solve(**parts, device=device)[0] for device in ("cpu", "cuda"))
+    assert on_gpu.image.is_cuda and distance(on_gpu.image.cpu(), on_cpu.image) < 1e-4
 
 
 @pytest.fixture

@@ -8,11 +8,13 @@ from pnpkit.core.tensors import norm
 from pnpkit.plugins.fidelities.least_squares import LeastSquares
 from pnpkit.registry import FidelityConfig
 from pnpkit.solvers.descent import Descent
-from tests.helpers import Residual, chain, differences, edge_keeping, quadratic, smooth, tiles
+from tests.helpers import Residual, chain, differences, edge_keeping, picture, quadratic, smooth, tiles
 
 SIDE = 24
 PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (torch.arange(SIDE) % 3 > 0)
 START = torch.linspace(0, 1, SIDE).expand(SIDE, SIDE).numpy()
+STACK = torch.cat([picture(8, top=130 + 2 * shift) for shift in range(6)])
+VOLUME = {"data": STACK, "operator": {"type": "blur", "sigma": [0.7, 0.5, 0.5]}}
 
 
 class Shear(pnpkit.Operator):
@@ -297,6 +299,7 @@ def faults():
         **{f"coverage: {name}": ("coverage", calibrated | {"data": data}) for name, data in shifted.items()},
         **{f"stability: {name}": ({"type": "stability", "max": 2}, parts) for name, parts in fragile.items()},
         **{name: ("descent", parts) for name, parts in energies.items()},
+        "expansive on the planes of a volume": ("nonexpansive", VOLUME | {"prior": lambda x: 1.02 * smooth(x)}),
         "a result outside Zer(G)": ("fixed_points", {"prior": Declaring(1.5)}),
         **{name: (check, {"operator": operator}) for name, (check, operator) in operators.items()},
         **{name: (check, {"prior": prior}) for name, (check, prior) in priors.items()},
@@ -340,6 +343,8 @@ def sound():
         {"solver": {"type": "pnp_admm", "step": 30}, "operator": "mri", "prior": "subspace"},
         {"solver": {"type": "pnp_hqs", "step": 30}, "operator": "downsample", "prior": "subspace"},
         {"solver": "pnp_hqs", "prior": {"type": "hard_threshold", "k": 20}},
+        VOLUME,
+        {"data": {"images": STACK[:3], "rgb": True}, "operator": "mri"},
         {"solver": {"tol": 1e-3}, "calibration": tiles(10, SIDE)},
     ]
     return dict(enumerate(combinations))
