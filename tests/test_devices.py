@@ -86,7 +86,7 @@ VOLUMES = {
 
 @pytest.mark.parametrize("name", VOLUMES)
 def test_a_stage_of_a_volume_or_of_colour_stays_on_the_device(name):
-    setup = pnpkit.build(**VOLUMES[name], device="cpu")
+    setup = pnpkit.build(**VOLUMES[name], dtype="float64", device="cpu")  # meta tensors have no bfloat16 autocast
     fidelity = copy.copy(setup.problem.fidelity)
     vars(fidelity).update({key: part.to("meta") for key, part in vars(fidelity).items() if torch.is_tensor(part)})
     problem = replace(setup.problem, fidelity=fidelity, priors={"x": setup.schedule.warm_up["x"][1]})

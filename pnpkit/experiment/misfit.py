@@ -13,7 +13,7 @@ from .survey import Survey
 
 PRIOR_SHARE, LEAST_ESTIMATE = 0.03, 0.01
 """As shares of the variation of y: what any prior may leave unexplained, and the least noise that an estimate shows."""
-TOO_LARGE, DIMMING, NEGATIVE = 2.0, 0.05, 0.1
+TOO_LARGE, DIMMING, NEGATIVE, BLACKED_OUT = 2.0, 0.05, 0.1, 0.25
 MEDIAN_TO_RMS = 1.4826
 
 
@@ -50,7 +50,20 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
                 f"The result's negative values add up to {dark / float(x.sum()):.0%} of its light, so the noise has "
                 "been amplified. Use a stronger prior, or the default one."
             )
+        elif not survey.spec.priors["x"].wants_long_steps and (holes := _blacked_out(fidelity, x)) > BLACKED_OUT:
+            warning = (
+                f"The result is black where {holes:.0%} of the light was measured. Unless the scene is made of points, "
+                "the noise has been amplified: use a stronger prior, or the default one."
+            )
     return figure, warning
+
+
+def _blacked_out(fidelity: Fidelity, x: Tensor) -> float:
+    """Where it may not go negative, amplified noise shows as black pixels between bright ones. A stack is like that."""
+    if fidelity.least is not None:
+        return 0.0
+    light = fidelity.operator.A_adjoint(fidelity.signal).real.clamp_min(0)
+    return float(light[x <= 0.01 * x.mean()].sum()) / (float(light.sum()) or 1.0)
 
 
 def _real_numbers(y: Tensor) -> Tensor:

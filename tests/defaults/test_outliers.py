@@ -47,7 +47,10 @@ def test_a_pedestal_is_not_taken_for_noise():
     assert float(sentence.split(" at ")[1].split(";")[0]) == pytest.approx(0.01, rel=0.2)
 
 
-def test_counts_whose_result_is_largely_negative_get_a_warning():
+def test_counts_whose_result_is_amplified_noise_get_a_warning():
     counts = np.random.default_rng(0).poisson(2 * BLURRED.clip(0)).astype("f4")
-    item = solved(counts, BLUR, fidelity="poisson", prior="wavelet", solver={"max_iter": 60})
+    parts = {"fidelity": "poisson", "prior": {"type": "wavelet", "threshold": 0.02}}
+    item = solved(counts, BLUR, **parts, solver={"max_iter": 60})
+    assert item.image.min() > -0.05 and "noise has been amplified" in item.warnings[0]
+    item = solved(counts, BLUR, **parts | {"prior": "identity"}, solver={"type": "pnp_pgm", "max_iter": 600})
     assert item.image.clamp_max(0).sum() < -0.1 * item.image.sum() and "negative values" in item.warnings[0]
