@@ -1,5 +1,5 @@
-# Thirty views, through deepinv's physics.
-data: {sample: phantom, grey: true}
-operator: {type: deepinv, name: Tomography, args: {angles: 30}}
-prior: {type: tv, weight: 0.0003}
-solver: {tol: 1e-4}
+# Thirty noisy views. For a real scan, write data: {measurements: FILE}.
+data: {sample: phantom, grey: true, noise: 0.2}
+operator: {type: tomography, angles: 30}
+prior: {type: wavelet, threshold: 0.02}
+solver: {tol: 1e-3}

@@ -26,6 +26,8 @@ OPERATORS = [
     {"type": "blur", "padding": "circular"},
     "inpainting",
     "downsample",
+    "tomography",
+    "noncartesian_mri",
 ]
 PRIORS = {
     "wavelet": "wavelet",

@@ -15,6 +15,7 @@ PHASES = torch.exp(1j * torch.linspace(0, 5, SIDE * SIDE).view(SIDE, SIDE)) * (t
 START = torch.linspace(0, 1, SIDE).expand(SIDE, SIDE).numpy()
 STACK = torch.cat([picture(8, top=130 + 2 * shift) for shift in range(6)])
 VOLUME = {"data": STACK, "operator": {"type": "blur", "sigma": [0.7, 0.5, 0.5]}}
+WEIGHTED = {"type": "least_squares", "weights": torch.linspace(0, 1, 12)[:, None]}
 
 
 class Shear(pnpkit.Operator):
@@ -308,6 +309,11 @@ def faults():
         "ADMM's iterates drift apart": ("contraction", {"prior": lambda x: 1.2 * smooth(x), "solver": "pnp_admm"}),
         "HQS's iterates drift apart": ("contraction", {"prior": lambda x: 1.6 * smooth(x), "solver": "pnp_hqs"}),
         "a value that is not the gradient's": ("gradient", {"fidelity": HalfValue()}),
+        "a step for the typical gain of projections": (
+            "step_size",
+            {"operator": "tomography", "solver": {"type": "pnp_pgm", "step": 0.02}},
+        ),
+        "that, of spokes": ("step_size", {"operator": "noncartesian_mri", "solver": {"type": "pnp_pgm", "step": 1}}),
         "a step of 2 / lambda": ("step_size", {"solver": {"step": 2}}),
         "a step too long for RED": ("step_size", {"solver": {"type": "sd_red", "tau": 1, "step": 0.7}}),
         "a step too long, scaled by 1e6": ("step_size", {"operator": Shear(1e6), "solver": {"step": 0.52e-12}}),
@@ -345,6 +351,9 @@ def sound():
         {"solver": "pnp_hqs", "prior": {"type": "hard_threshold", "k": 20}},
         VOLUME,
         {"data": {"images": STACK[:3], "rgb": True}, "operator": "mri"},
+        {"operator": {"type": "tomography", "angles": 12}, "solver": "pnp_pgm", "fidelity": WEIGHTED},
+        {"operator": {"type": "noncartesian_mri", "coils": 2}, "prior": "subspace"},
+        {"operator": {"type": "stack", "operators": ["mri", {"type": "chain", "operators": ["blur", "downsample"]}]}},
         {"solver": {"tol": 1e-3}, "calibration": tiles(10, SIDE)},
     ]
     return dict(enumerate(combinations))

@@ -11,7 +11,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from .conditioning import Conditioning
 from .operator import Operator
+from .operator_tools import largest_eigenvalue
 
 Blocks = Mapping[str, Tensor]
 """The unknowns by name. An ordinary problem has the one block "x"."""
@@ -29,6 +31,8 @@ class Fidelity(ABC):
     """Whether g is near a sum of squares around its minimum, so that linear estimates and long steps serve."""
     least: float | None = None
     """For a volume of light: the value that the image is nowhere below. A schedule and a descent keep to it."""
+    conditioning: Conditioning | None = None
+    """For an ill-conditioned operator. Its typical eigenvalue then takes the place of lambda in `curvature`."""
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         self.operator, self.y = operator, y
@@ -101,3 +105,10 @@ class Fidelity(ABC):
         other = copy.copy(self)
         other.y = y
         return other
+
+
+def working_eigenvalue(fidelity: Fidelity, like: Tensor) -> float:
+    """The eigenvalue of A'A that strengths and steps refer to: lambda, or the typical one if it is far from that."""
+    if fidelity.conditioning:
+        return fidelity.conditioning.typical
+    return fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(fidelity.operator, like)

@@ -1,7 +1,7 @@
 """The record that carries an image's values, axes, units and geometry from its file to its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -64,6 +64,8 @@ class Image:
     """The names of the files, for a series with one file to a slice."""
     map_sets: int = 1
     """How many sets of coil maps the file holds. `values` are the first."""
+    companions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What a scan's file holds beside the projections: "angles", "angle_unit", "flat" and "dark"."""
     inferred: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

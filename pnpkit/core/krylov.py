@@ -73,20 +73,30 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
     return value, unit(unflat((weights[:, None, :, -1].to(rows) @ rows)[:, 0], start))
 
 
-def conjugate_gradients(apply: Map, b: Tensor, steps: int = 200, tol: float | None = None) -> Tensor:
-    """Solve apply(x) = b from x = 0, until |residual| <= tol |b| in each image."""
-    tol = 10 * torch.finfo(b.dtype).eps if tol is None else tol
+def conjugate_gradients(
+    apply: Map, b: Tensor, steps: int = 200, tol: float | None = None, precondition: Map | None = None
+) -> Tensor:
+    """Solve apply(x) = b from x = 0, until |residual| <= tol |b| in each image.
+
+    `precondition` is near the inverse of `apply`. With a `tol`, the residual is measured in its norm. Without, the
+    solution is meant to be exact, so plain steps take over if these run out: only their rate is known.
+    """
+    is_exact, tol = tol is None, 10 * torch.finfo(b.dtype).eps if tol is None else tol
     size, r = norm(b), unit(b)
-    x, p, squared = torch.zeros_like(b), r, dot(r, r)
+    x, p = torch.zeros_like(b), precondition(r) if precondition else r
+    first = squared = dot(r, p)
     for k in range(steps):
-        active = squared > tol**2
+        active = (squared if not precondition else dot(r, r) if is_exact else ratio(squared, first)) > tol**2
         if k % poll_interval(b) == 0 and not active.any():
-            break
+            return x * each(size, b)
         image = apply(p)
         length = each(ratio(squared, dot(p, image)) * active, b)
         x, r = x + length * p, r - length * image
-        squared, before = dot(r, r), squared
-        p = r + each(ratio(squared, before) * active, b) * p
+        eased = precondition(r) if precondition else r
+        squared, before = dot(r, eased), squared
+        p = eased + each(ratio(squared, before) * active, b) * p
+    if precondition and is_exact:
+        x = conjugate_gradients(apply, unit(b), steps)
     return x * each(size, b)
 
 

@@ -22,6 +22,8 @@ class Operator(ABC):
     """How much longer the last sides of the block "x" are than the image's, where measurements see past its border."""
     is_blind: bool = False
     """Whether it has unknowns of its own."""
+    is_ill_conditioned: bool = False
+    """Whether lambda lies far above the gain of the detail that it measures, as it does for projections and spokes."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor: ...
@@ -35,6 +37,18 @@ class Operator(ABC):
 
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
         """argmin of |x - z|^2 + gamma |Ax - y|^2 where it has a closed form, else None."""
+        return None
+
+    def direct_inverse(self, y: Tensor) -> Tensor | None:
+        """The image by a formula such as filtered back-projection, where there is one."""
+        return None
+
+    def sample_density(self) -> Tensor | None:
+        """For each measurement of one image, the gain of AA' around it, where neighbours measure nearly the same."""
+        return None
+
+    def weighted_gram(self, weights: Tensor) -> Callable[[Tensor], Tensor] | None:
+        """A'WA for weights on the measurements of one image, where that is quicker than A and its adjoint."""
         return None
 
     def measured(self, y: Tensor) -> Tensor:
@@ -89,6 +103,17 @@ class OperatorWrapper(Operator):
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:
         x = self.inner.prox(self.into(z), self.into(y), gamma)
         return None if x is None else self.back(x)
+
+    def direct_inverse(self, y: Tensor) -> Tensor | None:
+        x = self.inner.direct_inverse(self.into(y))
+        return None if x is None else self.back(x)
+
+    def sample_density(self) -> Tensor | None:
+        return self.inner.sample_density()
+
+    def weighted_gram(self, weights: Tensor) -> Callable[[Tensor], Tensor] | None:
+        gram = self.inner.weighted_gram(weights)
+        return None if gram is None else lambda x: self.through(gram, x)
 
     def measured(self, y: Tensor) -> Tensor:
         return self.through(self.inner.measured, y)

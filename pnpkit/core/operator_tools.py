@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .krylov import conjugate_gradients, lanczos
+from .krylov import Map, conjugate_gradients, lanczos
 from .operator import Operator
 from .structure import spectrum_of
 from .tensors import dot, noise_like, norm, ratio
@@ -49,10 +49,12 @@ def prox_defect(operator: Operator, z: Tensor, y: Tensor, gamma: float, lam: flo
     return float(ratio(error, (1 + gamma * lam) * (norm(x) + norm(z)) + gamma * math.sqrt(lam) * norm(y)))
 
 
-def data_prox(operator: Operator, z: Tensor, y: Tensor, gamma: float, closed_form: bool = True) -> Tensor:
+def data_prox(
+    operator: Operator, z: Tensor, y: Tensor, gamma: float, closed_form: bool = True, precondition: Map | None = None
+) -> Tensor:
     """argmin of |x - z|^2 + gamma |Ax - y|^2: the operator's closed form, or conjugate gradients."""
     exact = operator.prox(z, y, gamma) if closed_form else None
     if exact is not None:
         return exact
     pull = gamma * operator.A_adjoint(y - operator.A(z))
-    return z + conjugate_gradients(lambda v: v + gamma * operator.gram(v), pull, steps=PROX_ITERATIONS)
+    return z + conjugate_gradients(lambda v: v + gamma * operator.gram(v), pull, PROX_ITERATIONS, None, precondition)

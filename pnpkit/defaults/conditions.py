@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 import torch
 from torch import Tensor
 
-from ..core.fidelity import Fidelity
+from ..core.fidelity import Fidelity, working_eigenvalue
+from ..core.krylov import Map
 from ..core.operator import Operator
-from ..core.operator_tools import largest_eigenvalue
 from ..core.space import ImageSpace
 from ..core.tensors import dot, each, flat, noise_like, norm, ratio
 from .noise import shaped
@@ -30,11 +30,12 @@ class Conditions:
     data_weight: float | None
     """The solver's step times lambda, or lambda / tau; None where the solver leaves its step to the schedule."""
     largest_eigenvalue: float = 1.0
-    """lambda."""
+    """lambda. For an ill-conditioned operator, the typical eigenvalue takes its place, here and above."""
     picture_coverage: float = 1.0
     """The coverage with each direction weighted by the power that pictures have in it."""
     photons: float = math.inf
     """For counts: how many there are for each pixel of the image, as far as their noise shows."""
+    is_ill_conditioned: bool = False
     is_minimised: bool = False
     """Whether the solver lowers an objective, and does not iterate the denoiser."""
     start: Tensor | None = None
@@ -47,7 +48,7 @@ def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Cond
     """`noise` is its RMS on each real number of y."""
     operator, y = fidelity.operator, fidelity.signal
     like = operator.A_adjoint(y)
-    lam = fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(operator, like)
+    lam = working_eigenvalue(fidelity, like)
     # Signs in place of normal draws give the trace of a diagonal A'A exactly.
     white = noise_like(like, seed=0).sgn()
     coverage = float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2) / lam
@@ -59,32 +60,42 @@ def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Cond
     # The noise's own variation is taken off, down to what chance can add to it.
     signal = max(variation(operator, y) ** 2 - count * noise**2, math.sqrt(2 * count) * noise**2)
     contrast = math.sqrt(signal) * rms / seen if seen > 1e-6 * math.sqrt(lam) * float(norm(picture)) else 0.0
+    if conditioning := fidelity.conditioning:  # y itself shows little but the lowest frequencies
+        contrast = _contrast_through(conditioning.preconditioner(lam, like), operator, y, noise, draws=2)
     if (noisy := count * noise**2 / (count * noise**2 + signal or 1.0)) > 0.5:
-        coarse = _coarse_contrast(operator, y, noise)
+        # The lowest frequencies are all that stands out from heavy noise.
+        coarse = _contrast_through(lambda x: shaped(x, 1, knee=1 / 16), operator, y, noise, DRAWS)
         contrast += (2 * noisy - 1) * (coarse - contrast)
     # A blank image has no scale of its own, and any strength leaves it as it is.
-    least = 1e-4 * float(like.abs().max()) / lam or 1e-12
+    least = 1e-4 * float(like.abs().max()) / (fidelity.smoothness("x") if fidelity.gaussian else lam) or 1e-12
     of_pictures = min(1.0, max(coverage, seen**2 / lam / (float(norm(picture)) ** 2 or 1.0)))
     photons = math.inf
     if not fidelity.gaussian and noise:
         photons = max(1.0, float(fidelity.y.abs().sum()) ** 2 / count / noise**2) / like.numel()
     return Conditions(
-        noise / math.sqrt(lam), max(contrast, least), min(1.0, coverage), data_weight, lam, of_pictures, photons
+        noise / math.sqrt(lam),
+        max(contrast, least),
+        min(1.0, coverage),
+        data_weight,
+        lam,
+        of_pictures,
+        photons,
+        conditioning is not None,
     )
 
 
-def _coarse_contrast(operator: Operator, y: Tensor, noise: float) -> float:
-    """The contrast as the lowest frequencies show it, which are all that stands out from heavy noise."""
+def _contrast_through(lens: Map, operator: Operator, y: Tensor, noise: float, draws: int) -> float:
+    """The contrast as A'y shows it after this filter."""
     like = operator.A_adjoint(y)
     of_ones = operator.A(torch.ones_like(like))
 
     def power(v: Tensor) -> float:
         varying = v - best_offset(of_ones, v) * of_ones
-        return float(norm(shaped(operator.A_adjoint(varying), 1, knee=1 / 16))) ** 2
+        return float(norm(lens(operator.A_adjoint(varying)))) ** 2
 
-    pictures = [shaped(noise_like(like, seed), 0.5, knee=1 / 64) for seed in range(DRAWS)]
+    pictures = [shaped(noise_like(like, seed), 0.5, knee=1 / 64) for seed in range(draws)]
     of_picture = fmean(power(operator.A(picture / (flat(picture).std() or 1.0))) for picture in pictures)
-    of_noise = [power(noise * operator.measured(noise_like(y, seed))) for seed in range(DRAWS)]
+    of_noise = [power(noise * operator.measured(noise_like(y, seed))) for seed in range(draws)]
     return math.sqrt(max(power(y) - fmean(of_noise), stdev(of_noise)) / of_picture) if of_picture > 0 else 0.0
 
 

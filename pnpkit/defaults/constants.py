@@ -20,6 +20,9 @@ class Constants:
     averaged_noise: float = 0.6
     averaged_contrast: float = 0.05
     averaged_heavy_noise: float = 0.7
+    averaged_extra_weight: float = 4.0
+    """How much longer its step is for an ill-conditioned operator, where little is measured and the noise is faint."""
+    averaged_faint_noise: float = 0.2
     # For any other, where the solver has a step of its own.
     stepped_noise: float = 0.35
     stepped_contrast: float = 0.02

@@ -15,6 +15,8 @@ from .constants import FITTED, Constants
 
 DESCENT, HOLD, AVERAGED = 25, 65, 55
 """Iterations in which the level falls, in which it then holds, and of those the last that are averaged."""
+SHORT_HOLD, SHORT_AVERAGED = 30, 25
+"""The same for an ill-conditioned operator, whose iterations cost twice as much."""
 SETTLING = 6
 """Iterations at the final level, in a run whose answer is its last iterate."""
 STACK_DESCENT, STACK_HOLD, STACK_AVERAGED = 18, 42, 30
@@ -45,7 +47,8 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         return np.geomspace(max(start * contrast * lost, level), level, count).tolist() if is_iterated else []
 
     if is_averaged:  # its fixed point is the answer, whatever the way there
-        weight = conditions.data_weight or 1.0
+        extra = c.averaged_extra_weight * lost * (1 - heaviness(c.averaged_faint_noise))
+        weight = conditions.data_weight or 1.0 + extra * conditions.is_ill_conditioned
         return Schedule(
             math.sqrt(weight) * assumed_noise(c.averaged_noise, c.averaged_contrast, heaviness(c.averaged_heavy_noise)),
             data_weight=weight,
@@ -64,7 +67,8 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
     weight = (level / assumed) ** 2
     level *= 1 + c.heavy_margin * heavy * is_iterated
     levels = descent(c.free_start, level, DESCENT)
-    levels += levels[-1:] * HOLD
+    hold, averaged = (SHORT_HOLD, SHORT_AVERAGED) if conditions.is_ill_conditioned else (HOLD, AVERAGED)
+    levels += levels[-1:] * hold
     return replace(
         fixed,
         level=level,
@@ -72,7 +76,7 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         dither=c.dither,
         tilt=c.colour_tilt / (1 + (noise / (c.colour_tilt_noise * contrast)) ** 2),
         data_weight=weight,
-        averaged_share=AVERAGED / len(levels) if levels else 0.0,
+        averaged_share=averaged / len(levels) if levels else 0.0,
         length=len(levels) or SETTLING,
     )
 

@@ -67,7 +67,7 @@ def spikes_in(operator: Operator, y: Tensor) -> tuple[Tensor, Tensor | None]:
     seen = operator.measured(torch.ones_like(y)) != 0
     if y.ndim == 5 and not y.is_complex():
         return _spikes_of_stack(operator, y, seen), None
-    if y.is_complex() or y.ndim != 4:
+    if y.is_complex() or y.ndim != 4 or operator.is_ill_conditioned:  # whose y is no picture
         return torch.zeros_like(y), None
     spikes = isolated_spikes(y, seen)
     if (glare := _glare(y - spikes)).any() and seen.all() and torch.equal(operator.A_adjoint(y.clone()), y):

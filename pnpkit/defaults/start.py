@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor
 
+from ..core.conditioning import Conditioning
 from ..core.fidelity import Fidelity
 from ..core.krylov import conjugate_gradients
+from ..core.space import ImageSpace
 from ..core.tensors import Entries, each
 from .conditions import Conditions, best_offset
 from .constants import FITTED, Constants
 from .noise import shaped
+
+FEW_STEPS, MANY_STEPS = 8, 30
 
 
 def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constants = FITTED) -> Tensor:
@@ -20,6 +24,10 @@ def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constant
     ridge = conditions.largest_eigenvalue * max(
         1e-4, (conditions.noise / conditions.contrast) ** 2 / constants.start_peak
     )
+    if conditioning := fidelity.conditioning:
+        return _refined(
+            fidelity, conditioning, each(offset, ones) * ones * conditioning.field.like(ones), conditions, constants
+        )
     measured = Entries(operator.measured(torch.ones_like(y)) != 0)
 
     def picture(v: Tensor) -> Tensor:
@@ -28,3 +36,16 @@ def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constant
     gap = measured.of(y - offset * flat)
     weights = conjugate_gradients(lambda v: measured.of(operator.A(picture(v))) + ridge * v, gap, steps=30)
     return each(offset, ones) * ones + picture(weights)
+
+
+def _refined(
+    fidelity: Fidelity, conditioning: Conditioning, mean: Tensor, conditions: Conditions, constants: Constants
+) -> Tensor:
+    """The same estimate, found among images. From filtered back-projection, if there is one, a few steps reach it."""
+    operator, y = fidelity.operator, fidelity.signal
+    spectrum = 1 / (1 + ImageSpace.of(mean).squared_frequencies().to(mean.real) / constants.start_knee**2)
+    share = max(1e-2, (conditions.noise / conditions.contrast) ** 2) * float(spectrum.mean())
+    ridge = conditioning.typical * share / spectrum
+    direct = operator.direct_inverse(y)
+    is_quick = direct is not None or operator.sample_density() is not None
+    return conditioning.roughly(y, mean, ridge, FEW_STEPS if is_quick else MANY_STEPS, direct)

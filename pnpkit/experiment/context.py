@@ -14,6 +14,7 @@ from ..core.image import Image, Voxel
 from ..core.limits import require_memory
 from ..core.operator import Operator
 from ..core.prior import Prior
+from ..core.scan import Scan
 from ..core.schedule import Schedule
 from ..core.space import ImageSpace
 from ..core.tensors import Shape
@@ -44,6 +45,7 @@ class Context:
     reader: Reader
     complex_images: bool = False
     measurements: Tensor | None = None
+    scan: Scan | None = None
     slice: int = 0
     slice_count: int = 1
     constants: Constants = FITTED
@@ -143,10 +145,8 @@ class Context:
         if len(space.shape) > 3 and not config.spans_slices(self.image):
             channels, depth, *size = space.shape
             return EachSlice(self.operator(config, replace(space, shape=(channels, *size))), depth)
-        measurements = self.measurements if sees_measurements else None
-        return replace(self, shape=space.shape, complex_images=space.is_complex, measurements=measurements)._built(
-            config
-        )
+        context = self if sees_measurements else replace(self, measurements=None, scan=None)
+        return replace(context, shape=space.shape, complex_images=space.is_complex)._built(config)
 
     def _built(self, config: OperatorConfig) -> Operator:
         with torch.random.fork_rng(devices=[]), _BoundedAllocations():

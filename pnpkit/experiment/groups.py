@@ -75,6 +75,8 @@ class Group:
         if not is_simulated and (missing := config.unstated()):
             raise InputError(f"real measurements need {missing}")
         operator = context.operator(config, sees_measurements=True)
+        with self.spec.blame("fidelity"):
+            operator = self.spec.fidelity.weighted(context, operator)
         if not isinstance(operator, BlindOperator):
             return operator
         if is_simulated:
@@ -98,7 +100,7 @@ def grouped(spec: Spec, inputs: list[Input], reader: Reader, device: torch.devic
         context = Context(entry.shape, entry.dtype, device, spec.seed, reader, is_complex, measurements)
         context = replace(context, is_rgb=entry.is_rgb and not is_complex, voxel=entry.voxel, axes=spec.data.axes)
         if own is not None:
-            context = replace(context, slice=own, slice_count=len(stacks))
+            context = replace(context, slice=own, slice_count=len(stacks), scan=entry.scan)
         return groups.setdefault(key, Group(spec, context, Stopwatch(reader)))
 
     for entry in inputs:
@@ -128,7 +130,8 @@ def _require_the_users_own(group: Group) -> None:
         return
     x, other = noise_like(group.black(), 0), replace(context, seed=context.seed + 1, inferred=[], warnings=[])
     with spec.blame("operator"), full_precision(), torch.no_grad():
-        ours, theirs = group.measure(x), other.operator(spec.operator, sees_measurements=True).A(x.clone())
+        drawn = spec.fidelity.weighted(other, other.operator(spec.operator, sees_measurements=True))
+        ours, theirs = group.measure(x), drawn.A(x.clone())
         if ours.shape != theirs.shape or norm(ours - theirs) > 0.01 * norm(ours):
             raise InputError(
                 f"{spec.operator.type} would draw its mask or matrix at random, which is not how these measurements "

@@ -12,6 +12,7 @@ from ..core import formats
 from ..core.errors import InputError, times
 from ..core.image import Grid, Image, Voxel, arranged
 from ..core.limits import require_entries, require_pixels
+from ..core.scan import Scan
 from ..core.tensors import Shape
 from ..io.layout import with_axes, with_complex_values
 from ..io.reader import Reader
@@ -19,6 +20,7 @@ from ..plugins.operators.options import KSpaceConfig
 from ..registry import ArraySource
 from ..spec.model import Data, Spec, unbatched
 from .phantom import beads_and_filaments
+from .scans import read_scans
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
@@ -40,6 +42,7 @@ class Input:
     is_picture: bool = True
     """Whether the file holds the same kind of thing as the result, unlike k-space or a sinogram."""
     is_rgb: bool = False
+    scan: Scan | None = None
     channels: int = 1
     """For volumes that are one image each: how many of them in turn make one time."""
     voxel: Voxel | None = None
@@ -76,6 +79,9 @@ class Input:
 def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list[Input]:
     """`place` is the key that errors name, if the files are not those of `data`."""
     data = spec.data
+    if data.measurements and spec.operator.reads_scans:
+        scans = [_scanned(*found, spec) for found in read_scans(spec, reader)]
+        return [replace(entry, name=name) for entry, name in zip(scans, _names(scans), strict=True)]
     key = "measurements" if data.measurements else "images" if data.images else "sample"
     sources = data.measurements or data.images or [_sample(str(data.sample))]
     is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
@@ -171,6 +177,11 @@ def _measurements(image: Image, source: ArraySource, spec: Spec) -> Input:
     is_picture = grid is not None and image.axes is not None
     image = replace(image, grid=grid or Grid())
     return Input("", source, shape, _precision(image.values, spec), image, None, _tensor(values), axes, is_picture)
+
+
+def _scanned(source: ArraySource, image: Image, scan: Scan, spec: Spec) -> Input:
+    dtype, values = _precision(image.values, spec), torch.from_numpy(np.ascontiguousarray(scan.values))
+    return Input("", source, scan.shape, dtype, image.without_values(), measured=values, is_picture=False, scan=scan)
 
 
 def _image_shape(measured: Shape, source: ArraySource, spec: Spec) -> Shape:

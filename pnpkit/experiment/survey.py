@@ -65,7 +65,8 @@ class Survey:
 
     def _estimated(self, fidelity: Fidelity) -> float:
         if fidelity.least is None:
-            noise = estimate_noise(fidelity.operator, fidelity.signal, not fidelity.gaussian, self.constants)
+            operator = fidelity.conditioning.evened() if fidelity.conditioning else fidelity.operator
+            noise = estimate_noise(operator, fidelity.signal, not fidelity.gaussian, self.constants)
         else:  # a term for counts knows by itself where the noise is larger
             noise = finest_noise(fidelity.signal, where_bright=fidelity.gaussian)
         # Compression takes away the fine detail in which noise would show, and leaves an error of its own.

@@ -28,6 +28,13 @@ def read(file: Path) -> Image:
     require_entries(shown, file)
     if data.stat().st_size != 8 * math.prod(sizes):
         raise InputError(f"{data} does not hold the {times(shown)} numbers that {header.name} states; copy both again")
+    if (
+        sizes[0] == 3
+        and math.prod(sizes[1:3]) > 3
+        and math.prod(sizes[3:]) == 1
+        and not (points := np.fromfile(data, "<c8")).imag.any()
+    ):
+        return Image(points.real.reshape(sizes[:3], order="F"), header=sizes)  # a trajectory
     if min(sizes[:3]) > 1:
         raise InputError(
             f"{file} is three-dimensional ({times(sizes[:3])}); move the slices to BART's dimension {_SLICES}, "

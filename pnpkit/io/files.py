@@ -10,6 +10,7 @@ import numpy as np
 from ..core import formats
 from ..core.errors import InputError
 from ..core.image import Image
+from . import text
 from .containers import require_cell
 from .layout import slice_axis, with_stated_axes
 
@@ -37,6 +38,8 @@ def format_module(ending: str) -> Any:
 
 def read_image(file: Path, key: str | None = None, index: int | None = None, axes: str | None = None) -> Image:
     ending = formats.format_of(file)
+    if not ending and key is None and file.suffix.lower() in text.ENDINGS:
+        return selected(text.read(file), index, axes, file)
     if not ending:
         raise InputError(f"{file} is of no known type; use one of {', '.join(formats.READABLE)}")
     if key is not None and ending not in _WITH_KEYS:

@@ -1,4 +1,4 @@
-"""HDF5, by h5py, with the layout of fastMRI."""
+"""HDF5, by h5py, with the layouts of fastMRI and of Data Exchange."""
 
 import io
 from dataclasses import replace
@@ -18,6 +18,8 @@ _FASTMRI = {("kspace", 4): "zcyx", ("kspace", 3): "zyx", ("reconstruction_rss", 
 _FASTMRI["reconstruction_esc", 3] = "zyx"
 _VOXEL_SIZE = "element_size_um"
 """The attribute of Fiji and ilastik. It ends with the rows and the columns."""
+_EXCHANGE = "exchange/data"
+_BESIDE_PROJECTIONS = {"angles": "exchange/theta", "flat": "exchange/data_white", "dark": "exchange/data_dark"}
 
 
 def read(file: Path, key: str | None = None, index: int | None = None) -> Image:
@@ -29,12 +31,34 @@ def read(file: Path, key: str | None = None, index: int | None = None) -> Image:
                 f"{file} holds ISMRMRD acquisitions, which pnpkit does not read; sort them into k-space of "
                 "(slice, coil, height, width) with the ismrmrd package or BART's ismrmrd command, and give that"
             )
+        if _EXCHANGE in found and key in (None, _EXCHANGE):
+            return _exchange(found, file)
         name = require_key(file, found, key)
         dataset = found[name]
         if h5py.check_ref_dtype(dataset.dtype):
             return replace(Image(cell(store, dataset, index, file)), key=name, index=index)
         geometry = {_VOXEL_SIZE: dataset.attrs[_VOXEL_SIZE]} if _VOXEL_SIZE in dataset.attrs else None
         return Image(numbers(dataset, file), _axes(store, name, dataset), key=name, header=geometry)
+
+
+def _exchange(found: dict[str, Any], file: Path) -> Image:
+    """Data Exchange (De Carlo et al. 2014). The angle is the y of a sinogram, and the detector's row its slice."""
+
+    def text(name: str, attribute: str) -> str:
+        value = np.ravel(found[name].attrs.get(attribute, ""))[0]
+        return value.decode() if isinstance(value, bytes) else str(value)
+
+    def by_view(name: str) -> np.ndarray:
+        values = numbers(found[name], file)
+        return values.swapaxes(0, 1) if values.ndim == 3 and text(name, "axes").startswith("y:") else values
+
+    companions = {
+        role: by_view(name) for role, name in _BESIDE_PROJECTIONS.items() if name in found and found[name].size
+    }
+    if "angles" in companions:
+        companions["angle_unit"] = np.array(text(_BESIDE_PROJECTIONS["angles"], "units"))
+    values = by_view(_EXCHANGE)
+    return Image(values, "yzx" if values.ndim == 3 and companions else None, key=_EXCHANGE, companions=companions)
 
 
 def datasets(store: Any) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class OperatorProofs(CertificateConfig):
         from .operators.fourier import MaskedFourier
         from .operators.inpainting import Inpainting
         from .operators.parallel import ParallelFourier
+        from .operators.tomography.parallel_beam import ParallelBeam
         from .operators.volumes import EachSlice, OpenVolumeBlur
 
         return AsDescribed(
@@ -35,6 +36,7 @@ class OperatorProofs(CertificateConfig):
             Matrix,
             OpenVolumeBlur,
             PaddedConvolution,
+            ParallelBeam,
             ParallelFourier,
         )
 
@@ -48,6 +50,28 @@ class CompositionProofs(CertificateConfig):
         from .rules import Composition
 
         return Composition()
+
+
+class WeightProofs(CertificateConfig):
+    """The spectrum of an operator under the weights of least squares."""
+
+    type: Literal["weights"] = "weights"
+
+    def build(self) -> Rule:
+        from .rules import Weighting
+
+        return Weighting()
+
+
+class NufftProofs(CertificateConfig):
+    """A bound on lambda for non-Cartesian MRI, from the Toeplitz kernel of A'A."""
+
+    type: Literal["nufft"] = "nufft"
+
+    def build(self) -> Rule:
+        from .rules import ToeplitzKernel
+
+        return ToeplitzKernel()
 
 
 class AdapterProofs(CertificateConfig):

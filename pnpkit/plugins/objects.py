@@ -34,6 +34,9 @@ class LiveOperator(Live, OperatorConfig):
     def is_blind(self) -> bool:
         return getattr(self.object, "is_blind", False)
 
+    def wants_proximal_steps(self, has_schedule: bool) -> bool:
+        return getattr(self.object, "is_ill_conditioned", has_schedule and type(self.object).__name__ == "Tomography")
+
     def build(self, ctx: BuildContext) -> Any:
         return self.object
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.composition import Chain, Stack
+from ..core.composition import Chain, Stack, Weighted
 from ..core.operator import Operator
 from ..core.rules import ProofContext, Rule
 from ..core.structure import Convolutional, Spectrum, Structure
 from ..core.tensors import flat, noise_like, unflat
 from .adapters import ForeignOperator, ModulePrior
+from .operators.noncartesian.encoding import NonuniformFourier
 from .priors.convolutional import ConvPrior
 
 MAX_COLUMNS, MAX_RANK, MAX_ENTRIES = 4096, 2048, 1 << 24
@@ -51,6 +52,24 @@ class Composition(Rule):
         # |BAx| lies between the products of the extreme gains, and |Ax|^2 + |Bx|^2 between the sums of their squares.
         combine = math.prod if in_turn else sum
         return Spectrum(combine(s.largest for s in spectra), combine(s.smallest for s in spectra))
+
+
+class Weighting(Rule):
+    classes, vouches_for_code = (Weighted,), True
+
+    def prove(self, component: Weighted, ctx: ProofContext) -> Spectrum | None:
+        if not isinstance(spectrum := ctx.of(component.inner, ctx.image), Spectrum):
+            return None
+        weights = component.root.value**2
+        return Spectrum(float(weights.max()) * spectrum.largest, float(weights.min()) * spectrum.smallest)
+
+
+class ToeplitzKernel(Rule):
+    classes, vouches_for_code = (NonuniformFourier,), True
+
+    def prove(self, component: NonuniformFourier, ctx: ProofContext) -> Spectrum:
+        ctx.assume("FINUFFT keeps its tolerance")
+        return Spectrum(component.norm_bound)
 
 
 class Adapted(Rule):

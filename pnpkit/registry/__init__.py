@@ -9,6 +9,7 @@ from .components import (
     FidelityConfig,
     OperatorConfig,
     PriorConfig,
+    ScanContext,
     SolverConfig,
     TheoremConfig,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "PriorConfig",
     "PriorRef",
     "Registry",
+    "ScanContext",
     "SolverConfig",
     "SolverRef",
     "TheoremConfig",

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..core.operator import Operator
     from ..core.prior import Prior
     from ..core.rules import Rule
+    from ..core.scan import Scan
     from ..core.schedule import Schedule
     from ..core.solver import Solver
     from ..core.space import ImageSpace
@@ -60,6 +61,10 @@ class BuildContext(Protocol):
     @property
     def measurements(self) -> Tensor | None:
         """Real measurements, if the spec has them: the slice in hand where an operator sets `slice_dims`."""
+
+    @property
+    def scan(self) -> Scan | None:
+        """What the operator's `read_scan` made of the file that those measurements are from."""
 
     @property
     def slice(self) -> int:
@@ -127,6 +132,30 @@ class BuildContext(Protocol):
         """`make()`, kept under `key` for all the builds of one experiment."""
 
 
+class ScanContext(Protocol):
+    """What `read_scan` is told. `image`, `infer` and `warn` are those of a `BuildContext`."""
+
+    @property
+    def source(self) -> ArraySource: ...
+
+    @property
+    def axes(self) -> str | None:
+        """`data.axes`."""
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """`data.shape`."""
+
+    def for_shape(self, shape: tuple[int, ...] | None) -> ScanContext:
+        """The context of a part that sees an image of another size."""
+
+    def image(self, source: ArraySource) -> Image: ...
+
+    def infer(self, sentence: str) -> None: ...
+
+    def warn(self, sentence: str) -> None: ...
+
+
 class ComponentConfig(Config):
     """Name a component with `type: Literal["name"] = "name"`. Its docstring is what `list` shows."""
 
@@ -151,6 +180,8 @@ class OperatorConfig(ComponentConfig):
     """Set by an operator that calibrates itself on each slice of measurements: the dimensions of one."""
     resamples: ClassVar[bool] = False
     """Whether a mask that it draws for real measurements only ever picks among their own samples."""
+    reads_scans: ClassVar[bool] = False
+    """Whether real measurements go through `read_scan`, since their file is not laid out as a picture is."""
     default_priors: ClassVar[Mapping[str, str]] = {}
     """For a blind model: its further blocks, and the prior of each."""
 
@@ -180,6 +211,23 @@ class OperatorConfig(ComponentConfig):
 
     def estimated_part(self) -> str | None:
         """What it estimates from real measurements and then takes as known, and the key that would state it."""
+        return None
+
+    def wants_proximal_steps(self, has_schedule: bool) -> bool:
+        """Whether `pnp_admm` is its default solver. `has_schedule` says that the prior's strength follows the step."""
+        return False
+
+    def unstated_as_a_part(self) -> str | None:
+        """The same, in a place of a chain or a stack where it does not see the measurements."""
+        return self.unstated()
+
+    def read_scan(self, image: Image, ctx: ScanContext) -> Scan:
+        """The slices of one file, and the geometry that they share."""
+        raise NotImplementedError
+
+    def files_in_a_scan(self, ctx: ScanContext) -> int | None:
+        """How many files make one scan, where each holds one view."""
+
         return None
 
     def true_blocks(self, ctx: BuildContext) -> Blocks | None:
@@ -255,6 +303,10 @@ class FidelityConfig(ComponentConfig):
 
     @abstractmethod
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity: ...
+
+    def weighted(self, ctx: BuildContext, operator: Operator) -> Operator:
+        """The operator that the whole problem is posed with."""
+        return operator
 
     def simulate(self, clean: Tensor, seed: int) -> Tensor:
         """Measurements from Ax, before `data.noise` is added."""

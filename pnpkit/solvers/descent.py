@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from ..core.descent import LEAST_FALL, MOST_SLOPE, WALL, Minimiser, Reading
-from ..core.fidelity import Blocks
+from ..core.fidelity import Blocks, working_eigenvalue
 from ..core.krylov import conjugate_gradients
-from ..core.operator_tools import largest_eigenvalue
 from ..core.problem import Problem
 from ..core.solver import Solver, State
 from ..core.tensors import dot, each, flat, norm, ratio, unflat
@@ -86,7 +85,7 @@ class Descent(Minimiser):
         """For each image, the w for which w A'A stands in for the Hessian of step g."""
         if not problem.fidelity.is_like_squares:
             return torch.zeros(len(x))
-        lam = problem.smoothness() if problem.fidelity.gaussian else largest_eigenvalue(problem.operator, x)
+        lam = working_eigenvalue(problem.fidelity, x)
         curvatures = [problem.select(slice(row, row + 1)).fidelity.mean_curvature() for row in range(len(x))]
         return self.step_size(problem) / lam * torch.tensor(curvatures, dtype=torch.float64)
 
@@ -94,7 +93,9 @@ class Descent(Minimiser):
 def _preconditioned(problem: Problem, state: State, rows: Tensor, length: float = 1.0) -> Tensor:
     v = unflat(rows, state["x"])
     weight = length * each(state["stiffness"], v)
-    return flat(conjugate_gradients(lambda u: u + weight * problem.operator.gram(u), v, steps=20, tol=0.03))
+    conditioning = problem.fidelity.conditioning
+    eased = conditioning.preconditioner(1 / weight.mean(), v) if conditioning else None
+    return flat(conjugate_gradients(lambda u: u + weight * problem.operator.gram(u), v, 20, 0.03, eased))
 
 
 class _Search:

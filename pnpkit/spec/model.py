@@ -268,6 +268,8 @@ class Spec(Axes):
         default = getattr(info.data.get("fidelity"), "default_solver", "pnpkit:pnp_pgm")
         if getattr(prior.get("x") if isinstance(prior, dict) else prior, "wants_long_steps", False):
             default = "pnpkit:pnp_admm"
+        if "operator" in info.data and info.data["operator"].wants_proximal_steps(getattr(prior, "sigma", 0) == "auto"):
+            default = "pnpkit:pnp_admm"
         if getattr(prior.get("x") if isinstance(prior, dict) else prior, "is_energy", False):
             default = "pnpkit:descent"
         if (isinstance(prior, dict) and len(prior) > 1) or getattr(info.data.get("operator"), "is_blind", False):

@@ -105,3 +105,33 @@ def test_one_driver_serves_any_number_of_axes(sides):
     linear = dense(lambda v: problem.T(v, 1.0) - offset, space.zeros())
     expected = torch.linalg.solve(torch.eye(space.dimension) - linear, offset.flatten())
     assert distance(solution.state["x"].flatten(), expected) < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["chain", "stack"])
+def test_norms_compose_with_a_scanner_among_the_parts(kind):
+    operator = {"type": kind, "operators": [BLUR, {"type": "tomography", "angles": 6}]}
+    whole, problem = matrix(operator), problem_of(X, operator)
+    assert distance(dense(problem.operator.gram, X[None]), whole.T @ whole) < 1e-12 and problem.fidelity.conditioning
+    (check,) = pnpkit.check(data=X, operator=operator, prior="wavelet", checks=["operator_norm"], budget=0.1).checks
+    assert check.verdict == "certified" and "pnpkit:composition" in check.summary
+    assert 1 <= check.constants["lambda"].upper / float(torch.linalg.matrix_norm(whole, 2)) ** 2 < 2
+
+
+def test_the_last_part_of_a_chain_reads_its_scan():
+    operator = {
+        "type": "chain",
+        "operators": ["downsample", {"type": "tomography", "angles": 20, "centre": 10, "bins": 21}],
+    }
+    simulated = problem_of(picture(16, dtype=torch.float64), operator)
+    real = problem_of({"measurements": simulated.y[0, 0].T, "shape": [16, 16], "scale": 1}, operator)
+    x = torch.rand(1, 1, 16, 16, dtype=torch.float64)
+    assert distance(real.y, simulated.y) < 1e-12 and torch.equal(real.operator.A(x), simulated.operator.A(x))
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [("mri", "add mask"), ("parallel_mri", "add maps"), ("tomography", "add angles"), ("noncartesian_mri", "add them")],
+)
+def test_no_part_of_a_stack_is_made_up_for_real_measurements(part, message):
+    with pytest.raises(pnpkit.InputError, match=message):
+        problem_of({"measurements": X.flatten(), "shape": [8, 12]}, {"type": "stack", "operators": [BLUR, part]})

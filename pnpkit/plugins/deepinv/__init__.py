@@ -22,6 +22,9 @@ class DeepinvOperatorConfig(Call, OperatorConfig):
     type: Literal["deepinv"] = "deepinv"
     adjoint: Literal["own", "autograd"] = Field("own", description="autograd derives the adjoint from A.")
 
+    def wants_proximal_steps(self, has_schedule: bool) -> bool:
+        return has_schedule and self.name == "Tomography"
+
     def unstated(self) -> str | None:
         if self.name.startswith("Tomography") and self.args.get("normalize") is None:
             return (

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from deepinv.physics import DynamicMRI, LinearPhysics, SequentialMRI
+from deepinv.physics import DynamicMRI, LinearPhysics, SequentialMRI, Tomography
 from deepinv.utils import TensorList
 from deepinv.utils.mixins import MRIMixin
 from torch import Tensor
@@ -15,6 +15,7 @@ from ...core.errors import InputError, one_line, times
 from ...core.operator import Operator
 from ...core.tensors import noise_like
 from ...registry import BuildContext
+from .sinograms import require_its_geometry
 
 
 class PhysicsOperator(Operator):
@@ -42,6 +43,7 @@ class PhysicsOperator(Operator):
                 "match its arguments to the image, or try adjoint: autograd"
             ) from error
         self.complex_images = self._x.is_complex()
+        self.is_ill_conditioned = isinstance(physics, Tomography)
 
     def A(self, x: Tensor) -> Tensor:
         return self._each(lambda x: self._our_measurements(self.physics.A(self._their_image(x))), x)
@@ -58,6 +60,11 @@ class PhysicsOperator(Operator):
 
     def measured(self, y: Tensor) -> Tensor:
         return y * self._support
+
+    def prepare(self, y: Tensor) -> Tensor:
+        if isinstance(self.physics, Tomography) and not self.physics.fan_beam:
+            require_its_geometry(y, self.A, self._x, self.physics.angles)
+        return self.measured(y)
 
     @cached_property
     def _support(self) -> Tensor:

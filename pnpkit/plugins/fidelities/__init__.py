@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from ...registry import BuildContext, ComponentConfig, FidelityConfig, hookimpl
+from ...registry import ArrayRef, BuildContext, ComponentConfig, FidelityConfig, hookimpl
 from ..certificates import FidelityProofs
 
 if TYPE_CHECKING:
@@ -20,6 +20,14 @@ class LeastSquaresConfig(FidelityConfig):
     """|y - Ax|^2 / 2, for Gaussian noise."""
 
     type: Literal["least_squares"] = "least_squares"
+    weights: ArrayRef | None = Field(
+        None, description="The factor on each squared residual, such as 1 / variance. 0 leaves a measurement out."
+    )
+
+    def weighted(self, ctx: BuildContext, operator: Operator) -> Operator:
+        from .weights import weighted
+
+        return operator if self.weights is None else weighted(operator, self.weights, ctx)
 
     def build(self, ctx: BuildContext, operator: Operator, y: Tensor) -> Fidelity:
         from .least_squares import LeastSquares

@@ -5,6 +5,7 @@ import warnings
 
 from torch import Tensor
 
+from ...core.conditioning import conditioning_of
 from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
 from ...core.operator import Operator
@@ -12,13 +13,17 @@ from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
 from ...core.structure import Curvature
 from ...core.tensors import noise_like, norm
 
+START_RIDGE, START_STEPS = 0.03, 6
+"""Of the first estimate for an ill-conditioned operator. The ridge is a share of the typical eigenvalue."""
+
 
 class LeastSquares(Fidelity):
     least_squares = gaussian = is_like_squares = True
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         super().__init__(operator, y)
-        self._lambda = largest_eigenvalue(operator, operator.A_adjoint(y[:1]))
+        like = operator.A_adjoint(y[:1])
+        self._lambda, self.conditioning = largest_eigenvalue(operator, like), conditioning_of(operator, like)
         self._closed_form: dict[float, bool] = {}
 
     def value(self, blocks: Blocks) -> Tensor:
@@ -28,11 +33,14 @@ class LeastSquares(Fidelity):
         return self.operator.A_adjoint(self.operator.A(blocks["x"]) - self.y)
 
     def prox(self, z: Tensor, gamma: float) -> Tensor:
-        return data_prox(self.operator, z, self.y, gamma, self._has_closed_form(z, gamma))
+        eased = self.conditioning.preconditioner(1 / gamma, z) if self.conditioning else None
+        return data_prox(self.operator, z, self.y, gamma, self._has_closed_form(z, gamma), eased)
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
         if self._has_closed_form(z, gamma):
             return self.prox(z, gamma)
+        if self.conditioning:
+            return self.conditioning.roughly(self.y, z, 1 / gamma, self.conditioning.steps_for(gamma))
         gap = z - guess - gamma * self.gradient({"x": guess}, "x")
         # Conjugate gradients gain a fixed factor in the root of the condition number.
         steps = math.ceil(min(30, math.sqrt(1 + gamma * self._lambda)))
@@ -53,8 +61,16 @@ class LeastSquares(Fidelity):
     def smoothness(self, block: str) -> float:
         return self._lambda
 
+    def curvature(self, block: str) -> float:
+        return self.conditioning.typical if self.conditioning else self.smoothness(block)
+
     def structure(self) -> Curvature:
         return Curvature(1.0)
 
     def start(self) -> Blocks:
-        return {"x": self.operator.A_adjoint(self.y) / self._lambda}
+        if (x := self.operator.direct_inverse(self.y)) is not None:
+            return {"x": x}
+        back = self.operator.A_adjoint(self.y)
+        if not self.conditioning:
+            return {"x": back / self._lambda}
+        return {"x": self.conditioning.roughly(self.y, 0 * back, START_RIDGE * self.conditioning.typical, START_STEPS)}

@@ -12,6 +12,7 @@ import math
 import torch
 from torch import Tensor
 
+from ...core.conditioning import conditioning_of
 from ...core.errors import InputError
 from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
@@ -39,7 +40,9 @@ class Poisson(Fidelity):
 
     def __init__(self, operator: Operator, y: Tensor, floor: float, background: float = 0.0) -> None:
         super().__init__(operator, _counts(y))
-        self._lambda = largest_eigenvalue(operator, operator.A_adjoint(y[:1]))
+        like = operator.A_adjoint(y[:1])
+        self._lambda, self.conditioning = largest_eigenvalue(operator, like), conditioning_of(operator, like)
+        self._typical = self.conditioning.typical if self.conditioning else self._lambda
         self._floor, self._seen = floor * math.sqrt(self._lambda), operator.measured(torch.ones_like(y[:1]))
         self._background = background * self._seen
 
@@ -66,19 +69,24 @@ class Poisson(Fidelity):
         return Curvature(1 / self._floor)
 
     def curvature(self, block: str) -> float:
-        return math.sqrt(self._lambda) / MID_GREY
+        return math.sqrt(self._lambda) / MID_GREY * (self._typical / self._lambda)
 
     def mean_curvature(self) -> float:
-        return self._lambda / float(self._mean_count().mean())
+        return self._typical / float(self._mean_count().mean())
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
         """One step of Fisher scoring: least squares, with the variance that `guess` gives each measurement."""
         operator = self.operator
         expected = operator.A(guess)
         weights = gamma * self._precisions(expected)
+        eased = None
+        if self.conditioning:  # which starts from z, for the reason that `Conditioning.roughly` gives
+            guess, expected, eased = z, operator.A(z), self.conditioning.preconditioner(1 / weights.mean(), z)
         gap = z - guess - operator.A_adjoint(weights * (expected - self.signal))
         steps = math.ceil(min(30, math.sqrt(1 + gamma * self.mean_curvature() / EVENNESS)))
-        return guess + conjugate_gradients(lambda v: v + operator.A_adjoint(weights * operator.A(v)), gap, steps)
+        return guess + conjugate_gradients(
+            lambda v: v + operator.A_adjoint(weights * operator.A(v)), gap, steps, 0 if eased else None, eased
+        )
 
     def precisions(self, x: Tensor) -> Tensor:
         return self._precisions(self.operator.A(x))
@@ -94,7 +102,9 @@ class Poisson(Fidelity):
         return self._with_measured_total(x.clamp_min(self.least or 0))
 
     def start(self) -> Blocks:
-        return {"x": self._with_measured_total(self.operator.A_adjoint(self.signal).clamp_min(0))}
+        direct = self.operator.direct_inverse(self.signal)
+        x = self.operator.A_adjoint(self.signal) if direct is None else direct
+        return {"x": self._with_measured_total(x.clamp_min(0))}
 
     def _with_measured_total(self, x: Tensor) -> Tensor:
         ones = torch.ones_like(self.y)

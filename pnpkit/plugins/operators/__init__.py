@@ -10,9 +10,18 @@ from pydantic import Field, model_validator
 from ...core import formats
 from ...core.errors import InputError
 from ...registry import ArrayRef, ArraySource, BuildContext, ComponentConfig, OperatorConfig, hookimpl
-from ..certificates import AdapterProofs, CompositionProofs, DenseMatrixProofs, OperatorProofs
+from ..certificates import (
+    AdapterProofs,
+    CompositionProofs,
+    DenseMatrixProofs,
+    NufftProofs,
+    OperatorProofs,
+    WeightProofs,
+)
 from .composed import ChainConfig, StackConfig
+from .noncartesian import NoncartesianMriConfig
 from .options import DEFAULT_RATIO, CoilsConfig, KernelConfig, KSpaceConfig, Widths
+from .tomography import TomographyConfig
 
 if TYPE_CHECKING:
     from ...core.fidelity import Blocks
@@ -274,10 +283,14 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         DownsampleConfig,
         BlindMriConfig,
         BlindBlurConfig,
+        TomographyConfig,
+        NoncartesianMriConfig,
         ChainConfig,
         StackConfig,
         OperatorProofs,
         CompositionProofs,
+        WeightProofs,
+        NufftProofs,
         AdapterProofs,
         DenseMatrixProofs,
     ]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from ...core.errors import InputError, times
-from ...registry import ArraySource, BuildContext, OperatorConfig, OperatorRef
+from ...registry import ArraySource, BuildContext, OperatorConfig, OperatorRef, ScanContext
 
 if TYPE_CHECKING:
     from ...core.image import Image
     from ...core.operator import Operator
+    from ...core.scan import Scan
     from ...core.space import ImageSpace
 
 
@@ -29,8 +30,14 @@ class ComposedConfig(OperatorConfig):
     def spans_slices(self, read: Callable[[ArraySource], Image]) -> bool:
         return any(part.spans_slices(read) for part in self.operators)
 
+    def wants_proximal_steps(self, has_schedule: bool) -> bool:
+        return any(part.wants_proximal_steps(has_schedule) for part in self.operators)
+
     def unstated(self) -> str | None:
-        return next(filter(None, (part.unstated() for part in self.operators)), None)
+        return self.unstated_as_a_part()
+
+    def unstated_as_a_part(self) -> str | None:
+        return next(filter(None, (part.unstated_as_a_part() for part in self.operators)), None)
 
 
 class ChainConfig(ComposedConfig):
@@ -41,6 +48,28 @@ class ChainConfig(ComposedConfig):
     @property
     def slice_dims(self) -> int | None:  # type: ignore[override]
         return self.operators[-1].slice_dims
+
+    @property
+    def reads_scans(self) -> bool:  # type: ignore[override]
+        return self.operators[-1].reads_scans
+
+    def unstated(self) -> str | None:
+        *earlier, last = self.operators
+        return next(filter(None, (part.unstated_as_a_part() for part in earlier)), last.unstated())
+
+    def estimated_part(self) -> str | None:
+        return self.operators[-1].estimated_part()
+
+    def files_in_a_scan(self, ctx: ScanContext) -> int | None:
+        return self.operators[-1].files_in_a_scan(ctx)
+
+    def read_scan(self, image: Image, ctx: ScanContext) -> Scan:
+        """The last part reads it, for the image that the others hand to it."""
+        *earlier, last = self.operators
+        factor = (self.model_copy(update={"operators": earlier}).picture_sampling() or (1, 0))[0]
+        scan = last.read_scan(image, ctx.for_shape(ctx.shape and tuple(-(-side // factor) for side in ctx.shape[-2:])))
+        sides = (ctx.shape * 2)[-2:] if ctx.shape else tuple(factor * side for side in scan.shape[1:])
+        return replace(scan, shape=(scan.shape[0], *sides))
 
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         shape: tuple[int, ...] | None = measured
@@ -72,6 +101,11 @@ class ChainConfig(ComposedConfig):
                 )
             part = ctx.operator(config, space, sees_measurements=position == len(self.operators))
             if parts and any(part.beyond_border):  # what lies beyond the border is not for it to estimate
+                if ctx.scan:
+                    raise InputError(
+                        f"the object reaches past the image, which {config.type} allows for only on its own; "
+                        "give a data.shape that holds all of the object"
+                    )
                 part = ctx.operator(config, space)
             if part.complex_images and not space.is_complex and not image_space.is_complex:
                 return self._on(ctx, replace(image_space, is_complex=True))

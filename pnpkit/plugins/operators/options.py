@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapV
 from ...registry import ArrayRef, OperatorConfig
 
 DEFAULT_RATIO = 0.3
+ESTIMATED_MAPS = "the coil maps, which were estimated and not given as maps"
 
 
 def _one_or_three(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -46,6 +47,9 @@ class KSpaceConfig(OperatorConfig):
         self.at_most_one_of("mask", "ratio")
         return self
 
+    def unstated_as_a_part(self) -> str | None:
+        return None if self.mask or self.ratio else f"the mask of {self.type} in this place; add mask"
+
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...]:
         return (1, *measured[-2:])
 
@@ -56,4 +60,7 @@ class CoilsConfig(KSpaceConfig):
     slice_dims = 3
 
     def estimated_part(self) -> str | None:
-        return None if self.maps else "the coil maps, which were estimated and not given as maps"
+        return None if self.maps else ESTIMATED_MAPS
+
+    def unstated_as_a_part(self) -> str | None:
+        return super().unstated_as_a_part() if self.maps else f"the coils' maps of {self.type} in this place; add maps"

@@ -52,11 +52,11 @@ def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
 
 def known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
     if config.maps is not None:
-        return _from_file(ctx, config.maps)
+        return maps_from_file(ctx, config.maps)
     return coils.simulated(config.coils, ctx.shape[1:]) if ctx.measurements is None else None
 
 
-def _from_file(ctx: BuildContext, source: ArraySource) -> Tensor:
+def maps_from_file(ctx: BuildContext, source: ArraySource) -> Tensor:
     """The maps of the slice in hand. Where the file states no axes, the k-space's sizes tell them."""
     image, size = ctx.image(source), ctx.shape[1:]
     orders = [image.axes] if image.axes and image.axes_are_stated else _ORDERS.get(image.values.ndim, [])
