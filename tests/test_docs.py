@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import skimage.data
 
 import pnpkit
 from tests import components_page
@@ -35,6 +36,20 @@ def test_python_blocks_run(page):
         exec(block, names := {})
         if test := names.get("test_clipping_is_nonexpansive"):
             test()
+
+
+@pytest.mark.parametrize("page", ["docs/own-denoiser.md", "docs/sweeps.md"])
+def test_sweeps_from_python_run(page):
+    (block,) = blocks(page, "python")
+    exec(block, names := {})
+    assert len(names.get("table") or names["result"]) == 4
+
+
+def test_the_tuning_spec_succeeds(cli):
+    Path("spec.yaml").write_text(blocks("docs/sweeps.md", "yaml")[1])
+    coins, camera = (Path(skimage.data.__file__).with_name(name) for name in ("coins.png", "camera.png"))
+    status, output = cli("tune", "spec.yaml", "--validation", coins, "--test", camera, "--set", "data.crop=16")
+    assert status == 0 and "Wavelets with RED" in output and len(list(Path("out/specs").iterdir())) == 4
 
 
 def test_the_plugin_tutorial(cli):

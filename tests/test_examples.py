@@ -1,3 +1,4 @@
+import runpy
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,12 @@ def test_an_example_reconstructs_and_verifies(file):
     assert item.stop == ("completed" if file.stem == "volume" else "converged")
     assert item.psnr > item.start_psnr + 1
     assert pnpkit.check(file, set={"data.crop": 32}, budget=0.3).ok
+
+
+def test_the_tuning_example_fills_its_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = runpy.run_path(str(ROOT / "examples/tuning/own_denoiser.py"))["main"](steps=20, crop=15, iterations=2)
+    assert len(table) == 6 and table.ok and Path("out/tuned/table.tex").exists()
 
 
 @pytest.mark.data

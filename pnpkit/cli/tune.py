@@ -42,7 +42,5 @@ def tune(
     print_table(["method", *tuning.problems], rows, wrapping=1 + len(tuning.problems))
     for note in tuning.notes:
         print(note)
-    for winner in (winner for winner in tuning if winner.warnings):
-        print(f"warning for {winner.method} on {winner.problem}: {winner.warnings[0]}")
     print(f"{tuning.computed} cells run now; wrote {', '.join(TABLES)} and each winner's spec to {out}")
     raise typer.Exit(not tuning.ok)

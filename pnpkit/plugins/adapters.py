@@ -263,5 +263,8 @@ def private_copy(module: nn.Module, dtype: torch.dtype, device: torch.device) ->
         for value in (*vars(part).values(), *part.buffers(recurse=False))
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    clone = copy.deepcopy(module, detached).eval().requires_grad_(False).to(device)
+    with torch.no_grad():  # or TorchScript copies its weights with a graph
+        clone = copy.deepcopy(module, detached).eval().to(device)
+    for parameter in clone.parameters():  # TorchScript has no requires_grad_ for the whole module
+        parameter.requires_grad_(False)
     return clone.double() if dtype == torch.float64 else clone.float()  # `to` would make complex buffers real

@@ -22,7 +22,7 @@ def shareable(result: Result, known: Iterable[str]) -> Result:
     paths = paths_in([list(known), result.get("inputs"), result.get("spec")])
 
     def cut(entry: Result, key: str) -> Result:
-        text = entry.get(key) or ""
+        text = "" if entry.get(key) is None else entry[key]
         bare = without_folders(text, paths) if isinstance(text, str) else [without_folders(t, paths) for t in text]
         return entry | {key: bare}
 

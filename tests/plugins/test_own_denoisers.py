@@ -148,6 +148,25 @@ def test_noise_beyond_what_a_model_was_trained_for_is_scaled_down(model):
     assert distance(stated.image, plain().image) < 1e-3 and "max_sigma" not in " ".join(stated.inferred)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_network_serves_as_the_network_does():
+    net = Dropping().eval()
+    traced = torch.jit.trace(net, (picture()[None], torch.ones(1, 1, 1, 1)))
+    assert distance(solve(traced).image, plain().image) < 1e-4
+
+
+def test_a_model_that_tiles_its_level_is_never_given_a_large_map():
+    sizes = []
+
+    def broken(x, sigma):
+        sizes.append(torch.as_tensor(sigma).numel())
+        raise RuntimeError
+
+    with pytest.raises(pnpkit.InputError):
+        solve(broken)
+    assert max(sizes) <= 64**2
+
+
 class Dropping(nn.Module):
     def __init__(self):
         super().__init__()

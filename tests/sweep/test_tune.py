@@ -207,7 +207,7 @@ def test_names_stay_text_in_each_format():
     assert table().markdown().count("**22.00**") == 3 == table().markdown().count("**") / 2
     latex = table().latex()
     assert r"{[}50\%{]} \$x\textasciicircum{}2\$ \#1 \{\textasciitilde{}\} -{}- " in latex and r"$\sigma$" in latex
-    assert all(line.replace(r"\&", "").count("&") == 3 for line in latex.splitlines() if line.endswith(r" \\"))
+    assert all(line.replace(r"\&", "").count("&") == 3 for line in latex.splitlines() if r" \\" in line)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from .sizes import Denoiser, Padded
 
 UNIT = (0.0, 1.0)
+LEVEL_MAP = "a (B, 1, H, W) tensor"
 LEVEL_FORMS: Mapping[str, Callable[[Tensor, float], Any]] = {
     "a number": lambda x, sigma: sigma,
     "a (B,) tensor": lambda x, sigma: x.new_full((len(x),), sigma),
     "a (B, 1, 1, 1) tensor": lambda x, sigma: x.new_full((len(x), 1, 1, 1), sigma),
     "a (B, 1) tensor": lambda x, sigma: x.new_full((len(x), 1), sigma),
-    "a (B, 1, H, W) tensor": lambda x, sigma: x.new_full((len(x), 1, *x.shape[2:]), sigma),
+    LEVEL_MAP: lambda x, sigma: x.new_full((len(x), 1, *x.shape[2:]), sigma),
 }
 
 

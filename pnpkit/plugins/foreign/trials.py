@@ -13,10 +13,10 @@ from ...core.errors import InputError, one_line, times
 from ...core.problem import require_image_like
 from ...core.tensors import noise_like
 from ...registry import BuildContext
-from .recipe import LEVEL_FORMS, UNIT, Recipe
+from .recipe import LEVEL_FORMS, LEVEL_MAP, UNIT, Recipe
 from .sizes import Size
 
-SIDE = 48
+SIDE, MAP_SIDE = 48, 64
 USUAL_MAX_SIGMA = 0.2
 """Most networks are trained up to 50/255. One that goes further loses under 0.1 dB by being scaled from there."""
 LEAST_MAX_SIGMA, LEAST_NOISE = 0.005, 0.05
@@ -63,11 +63,13 @@ class Trials:
 
     @torch.no_grad()
     def _failure(self, recipe: Recipe, size: Size, sigma: float | None) -> str | None:
-        x = self._picture(recipe, size)
+        # A model that tiles its level over the image would make a map grow with the square of the pixels.
+        pads = recipe.level_form != LEVEL_MAP
+        x = self._picture(recipe, size if pads else (MAP_SIDE, MAP_SIDE))
         if getattr(self.model, "per_image", False) is True and sigma is not None:
             x = torch.cat([x, x])  # a level of the wrong shape may pass with one image
         try:
-            require_image_like(recipe.bind(self.model)(x.clone(), sigma), x)
+            require_image_like(recipe.bind(self.model, pads)(x.clone(), sigma), x)
         except Exception as error:
             return one_line(error)
         return None

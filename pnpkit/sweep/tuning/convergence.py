@@ -6,9 +6,9 @@ from ..cell import Result
 
 MEANINGS = {
     "proved": "the method is proved to converge on these problems, and every run reached its tolerance",
-    "observed": "every run reached its tolerance, and there is no proof",
+    "observed": "every run reached its tolerance, and no proof was found",
     "proved, not reached": "the method is proved to converge, but a run used up its iterations first",
-    "not reached": "a run used up its iterations, and there is no proof",
+    "not reached": "a run used up its iterations, and no proof was found",
     "not shown": "the run is a fixed schedule, which seeks no fixed point",
     "diverged": "a run diverged",
 }

@@ -84,7 +84,10 @@ class Tuning:
     def caption(self) -> str:
         validation, test = (f"{count} {{}} image{'s' * (count > 1)}" for count in self.counts)
         figure = "PSNR in dB" if self.metric == "psnr" else "SSIM"
-        return f"Mean {figure} on {test.format('test')}, with settings picked on {validation.format('validation')}."
+        return (
+            f"Mean {figure}, and convergence, on {test.format('test')}. "
+            f"The settings were picked on {validation.format('validation')}."
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -98,4 +101,6 @@ class Tuning:
                 notes.append(f"\N{DAGGER} {place}, {' and '.join(sides)} of its grid, so a wider one may do better.")
             if winner.status != "ok":
                 notes.append(f"\N{DOUBLE DAGGER} {place}, {winner.message.rstrip('.')}.")
+            if winner.warnings:
+                notes.append(f"{place} there are warnings, the first being: {winner.warnings[0]}")
         return notes + self.warnings

@@ -8,6 +8,7 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...experiment.inputs import Input, read_inputs
 from ...io.reader import Reader
+from ...spec.document import Document
 from ...spec.model import Spec
 
 SAME, ALIKE = 0.998, 0.98
@@ -21,7 +22,7 @@ def require_apart(
 ) -> tuple[tuple[int, int], list[str]]:
     """Compares them whole and as they are cropped. Gives how many each has, and a warning if some are only alike."""
     alike: dict[str, None] = {}
-    inputs = _whole(validation), _whole(test)
+    inputs = _whole(validation, "validation"), _whole(test, "test")
     wholes = [list(_planes(entries)) for entries in inputs]
     for crop in dict.fromkeys([None, *crops]):
         seen, held_out = (_pictures(planes, crop) for planes in wholes)
@@ -42,9 +43,10 @@ def _some(pairs: list[str]) -> str:
     return "; ".join(pairs[:3]) + f"; and {len(pairs) - 3} more" * (len(pairs) > 3)
 
 
-def _whole(spec: Spec) -> list[Input]:
-    data = spec.data.model_copy(update={"crop": None, "grey": True})
-    return read_inputs(spec.model_copy(update={"data": data}), Reader())
+def _whole(spec: Spec, name: str) -> list[Input]:
+    spec = spec.model_copy(update={"data": spec.data.model_copy(update={"crop": None, "grey": True})})
+    spec._document = Document()  # so that an error names the argument, and no line of the spec
+    return read_inputs(spec, Reader(), (name,))
 
 
 def _planes(inputs: list[Input]) -> Iterator[tuple[str, Tensor]]:

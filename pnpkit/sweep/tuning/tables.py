@@ -125,8 +125,8 @@ def _as_latex(tuning: Tuning) -> str:
     """It needs no package."""
     rows = [r"\hline", " & ".join(["Method", *map(_tex, tuning.problems)]) + r" \\", r"\hline"]
     for method, row in cells(tuning, _tex, r"\textbf{{{}}}"):
-        rows.append(" & ".join([method, *(score for score, _ in row)]) + r" \\")
-        rows.append(" & ".join(["", *(rf"{{\scriptsize {verdict}}}" for _, verdict in row)]) + r" \\")
+        rows.append(" & ".join([method, *(score for score, _ in row)]) + r" \\[-3pt]")
+        rows.append(" & ".join(["", *(rf"{{\scriptsize {verdict}}}" for _, verdict in row)]) + r" \\[3pt]")
     lines = [
         r"\begin{table}",
         r"\centering",
