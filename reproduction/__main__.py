@@ -9,6 +9,8 @@ OTHERS = {
     "liu2021/s_rec": curves.s_rec_histograms,
     "liu2021/residuals": curves.residuals,
     "liu2021/fixed_points": curves.fixed_points,
+    "gan2023/gaussian_blur": blind.gaussian_blur,
+    "gan2023/simulated_mri": blind.simulated_mri,
     "gan2023/real_kspace": blind.real_kspace,
     "gan2023/camera_shake": blind.camera_shake,
 }

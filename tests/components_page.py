@@ -22,10 +22,8 @@ TRAINING = {
     "network: unet": networks.UnetConfig,
     "network: averaged": networks.AveragedConfig,
     "network: dncnn": networks.DncnnNetworkConfig,
-    "network: blur_gauge": networks.BlurGaugeConfig,
     "task: denoise": training.DenoiseTask,
     "task: unroll": training.UnrollTask,
-    "task: gauge": training.GaugeTask,
 }
 
 

@@ -1,15 +1,17 @@
 """Problems whose operator is unknown too: Gan et al. 2023."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from .fidelity import Blocks, Fidelity
-from .krylov import lanczos
+from .krylov import conjugate_gradients, lanczos
 from .operator import Operator
 from .problem import Problem
 from .solver import Solver
@@ -55,6 +57,14 @@ class BlindOperator(Operator):
         # Lanczos comes from below.
         return 1.01 * float(lanczos(gram, noise_like(blocks[block], 0) + 1, steps=30, tol=1e-3, vector=False)[0])
 
+    def noise_in(self, y: Tensor) -> float | None:
+        """The noise on each real number, if the model can tell it without knowing its further blocks."""
+        return None
+
+    def doubt(self, blocks: Blocks) -> str | None:
+        """A warning, if the estimate itself shows that it may be wrong."""
+        return None
+
     def at(self, blocks: Blocks) -> Self:
         """This model with the further blocks held at these values, and with no truth in it."""
         other = copy.copy(self)
@@ -63,12 +73,12 @@ class BlindOperator(Operator):
         return other
 
     def A(self, x: Tensor) -> Tensor:
-        return torch.cat([self.forward(self._with(image)) for image in x.split(1)])
+        return torch.cat([self.forward(self.with_image(image)) for image in x.split(1)])
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        return torch.cat([self.pullback(self._with(self._black(y)), "x", one) for one in y.split(1)])
+        return torch.cat([self.pullback(self.with_image(self._black(y)), "x", one) for one in y.split(1)])
 
-    def _with(self, x: Tensor) -> Blocks:
+    def with_image(self, x: Tensor) -> Blocks:
         return {"x": x, **{name: _like(block, x) for name, block in self.held.items()}}
 
     def _black(self, y: Tensor) -> Tensor:
@@ -83,7 +93,7 @@ def _like(block: Tensor, other: Tensor) -> Tensor:
 
 
 class BlindLeastSquares(Fidelity):
-    """g = |y - forward(blocks)|^2 / 2, for one image."""
+    """g = |y - forward(blocks)|^2 / 2, for one image. A block that is not given is where the operator holds it."""
 
     operator: BlindOperator
     gaussian = is_like_squares = True
@@ -93,14 +103,28 @@ class BlindLeastSquares(Fidelity):
         super().__init__(operator.at(self._start), y)
         self._smoothness = {name: self.smoothness_at(self._start, name) for name in start}
 
+    def at(self, blocks: Blocks) -> Self:
+        """The same term, with the operator held at these blocks."""
+        other = copy.copy(self)
+        other.operator = self.operator.at(blocks)
+        return other
+
     def expected(self, blocks: Blocks) -> Tensor:
-        return self.operator.forward(blocks)
+        return self.operator.forward(self._whole(blocks))
 
     def value(self, blocks: Blocks) -> Tensor:
-        return norm(self.operator.forward(blocks) - self.y) ** 2 / 2
+        return norm(self.expected(blocks) - self.y) ** 2 / 2
 
     def gradient(self, blocks: Blocks, block: str) -> Tensor:
-        return self.operator.pullback(blocks, block, self.operator.forward(blocks) - self.y)
+        return self.operator.pullback(self._whole(blocks), block, self.expected(blocks) - self.y)
+
+    def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        steps = math.ceil(min(30, math.sqrt(1 + gamma * self.smoothness("x"))))
+        gap = z - guess - gamma * self.gradient({"x": guess}, "x")
+        return guess + conjugate_gradients(lambda v: v + gamma * self.operator.gram(v), gap, steps)
+
+    def _whole(self, blocks: Blocks) -> Blocks:
+        return {**self.operator.with_image(blocks["x"]), **blocks}
 
     def smoothness(self, block: str) -> float:
         """At the start. No constant holds everywhere (P2-BIL)."""
@@ -112,6 +136,12 @@ class BlindLeastSquares(Fidelity):
 
     def start(self) -> Blocks:
         return self._start
+
+
+def with_operator_at(problem: Problem, blocks: Blocks) -> Problem:
+    """A blind problem as one in "x" alone."""
+    assert isinstance(problem.fidelity, BlindLeastSquares)
+    return replace(problem, fidelity=problem.fidelity.at(blocks), priors={"x": problem.prior})
 
 
 class BlockSolver(Solver):

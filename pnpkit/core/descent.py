@@ -60,6 +60,10 @@ class Minimiser(Solver):
     def objective(self, problem: Problem, wall: Tensor) -> Objective:
         return Objective(problem, self.energy(problem), self.step_size(problem), wall)
 
+    def measured(self, problem: Problem, state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Found afresh: the point, F there, its gradient, and how much of F may be rounding."""
+        return state["x"], *self.objective(problem, self.read(state).wall).at(state["x"])
+
     def energy(self, problem: Problem) -> Energy:
         if (energy := energy_of(problem.prior)) is None:
             raise InputError(

@@ -1,11 +1,30 @@
 """How a run goes, apart from the map that it iterates."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .fidelity import Blocks
 from .prior import Prior
+from .problem import Problem
+from .solver import Solver, State
 
 MAX_ITER = 500
+
+
+class Phase(ABC):
+    """A part of one image's run, with a solver and a schedule of its own."""
+
+    length: int
+
+    @abstractmethod
+    def begin(self, problem: Problem, blocks: Blocks) -> tuple[Problem, Solver, Blocks, Schedule]:
+        """What to iterate, from where the phase before left the blocks."""
+
+    def end(self, solver: Solver, state: State, blocks: Blocks) -> Blocks:
+        return {name: state.get(name, block) for name, block in blocks.items()}
 
 
 @dataclass(frozen=True)
@@ -35,5 +54,7 @@ class Schedule:
     """Whether the run is meant to end after `length` iterations, at a point that need not be a fixed point."""
     tol: float = 1e-5
     acceleration: str = "auto"
-    opening: "Schedule | None" = None
+    opening: Schedule | None = None
     """For a solver that lowers an objective, the warm-up is a run of its own, with this step and this averaging."""
+    phases: Sequence[Phase] = ()
+    """If there are any, the run is these, one after another."""

@@ -22,6 +22,7 @@ from ..plugins.priors.configs.classical import IdentityConfig
 from ..plugins.priors.levelled import stages
 from ..registry import PriorConfig
 from ..spec.model import Spec
+from .blind_run import blind_run
 from .context import Context
 from .first_image import FirstImage
 from .floor import with_floor
@@ -35,7 +36,7 @@ Built = tuple[Prior, list[Prior], Schedule]
 
 class Builder:
     def __init__(self, spec: Spec) -> None:
-        self.spec = spec
+        self.spec, self._blind_run = spec, blind_run(spec)
         self.one_at_a_time = spec.fidelity.per_input or spec.operator.is_blind
         """Whether a component is fitted to each image, so that images cannot share a batch."""
         self._priors: dict[Hashable, Built] = {}
@@ -57,6 +58,8 @@ class Builder:
         context = replace(context, is_light=fidelity.least is not None or bool(spec.fidelity.simulated_count))
         solver = self._solver(context, list(start))
         first = FirstImage(fidelity, survey, partial(self._data_weight, solver=solver), isinstance(solver, Minimiser))
+        if self._blind_run:
+            first = self._blind_run.prepared(first)
         built = {name: self._prior(context, name, block, first) for name, block in start.items()}
         if self.one_at_a_time:
             fidelity, start = fidelity.with_data(y[:1]), {name: block[:1] for name, block in start.items()}
@@ -72,7 +75,8 @@ class Builder:
         solver = self._ready(solver, problem, start, schedule)
         if isinstance(solver, Minimiser) and fidelity.least is not None:
             problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
-        return Setup(problem, solver, start, None, None, schedule, spikes, restart)
+        setup = Setup(problem, solver, start, None, None, schedule, spikes, restart)
+        return self._blind_run.completed(setup, built["x"][2]) if self._blind_run else setup
 
     def _ready(self, solver: Solver, problem: Problem, start: Blocks, schedule: Schedule) -> Solver:
         """With the schedule's step, if the spec leaves that open. It must be able to take this problem."""

@@ -23,6 +23,7 @@ class FirstImage:
     survey: Survey
     data_weight: Callable[[Fidelity], float | None]
     is_minimised: bool
+    most_coverage: float = 1.0
     asked: set[str] = field(default_factory=set)
     """The blocks whose priors have asked for their conditions."""
 
@@ -36,7 +37,9 @@ class FirstImage:
         self.asked.add(block)
         fidelity, survey = self._despiked[0], self.survey
         of_image = survey.once("x", lambda: self._measured(fidelity))
-        of_image = replace(of_image, is_minimised=self.is_minimised)
+        of_image = replace(
+            of_image, is_minimised=self.is_minimised, coverage=min(of_image.coverage, self.most_coverage)
+        )
         return of_image if block == "x" else measure_block(fidelity, block, of_image)
 
     def _measured(self, fidelity: Fidelity) -> Conditions:

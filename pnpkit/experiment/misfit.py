@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..accel.precision import full_precision
+from ..core.blind import BlindOperator
 from ..core.fidelity import Blocks, Fidelity
 from ..core.tensors import flat, norm
 from ..defaults.conditions import variation
@@ -55,7 +56,7 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
                 f"The result is black where {holes:.0%} of the light was measured. Unless the scene is made of points, "
                 "the noise has been amplified: use a stronger prior, or the default one."
             )
-    return figure, warning
+    return figure, warning or (operator.doubt(blocks) if isinstance(operator, BlindOperator) else None)
 
 
 def _blacked_out(fidelity: Fidelity, x: Tensor) -> float:

@@ -49,12 +49,13 @@ class Survey:
         seen = fidelity.operator.measured(fidelity.y.new_ones(fidelity.y.shape))
         return math.sqrt(stated**2 + self.count * max(0.0, float(fidelity.y.sum() / seen.sum())))
 
-    def noise(self, fidelity: Fidelity) -> float:
+    def noise(self, fidelity: Fidelity, found: float | None = None) -> float:
+        """`found` stands in for the usual estimate, from here on."""
         known = self.known_noise(fidelity)
         # What the first estimate of an operator cannot explain acts as noise, however clean the data are.
         if known is not None and not fidelity.operator.is_blind:
             return known
-        return max(known or 0.0, self.once("noise", lambda: self._estimated(fidelity)))
+        return max(known or 0.0, self.once("noise", lambda: self._estimated(fidelity, found)))
 
     def added_noise(self, fidelity: Fidelity) -> float:
         """The Gaussian noise that a simulation like these measurements adds to the fidelity's own."""
@@ -63,8 +64,10 @@ class Survey:
             return self.noise(fidelity)
         return (data.noise or 0) / self.scale
 
-    def _estimated(self, fidelity: Fidelity) -> float:
-        if fidelity.least is None:
+    def _estimated(self, fidelity: Fidelity, found: float | None) -> float:
+        if found is not None:
+            noise = found
+        elif fidelity.least is None:
             operator = fidelity.conditioning.evened() if fidelity.conditioning else fidelity.operator
             noise = estimate_noise(operator, fidelity.signal, not fidelity.gaussian, self.constants)
         else:  # a term for counts knows by itself where the noise is larger

@@ -18,6 +18,8 @@ class OperatorProofs(CertificateConfig):
     def build(self) -> Rule:
         from ..core.rules import AsDescribed
         from .complex_images import ComplexOperator
+        from .operators.blind_blur import BlindConvolution
+        from .operators.blind_mri import BlindFourier
         from .operators.convolution import CircularConvolution, PaddedConvolution
         from .operators.dense import BlockMatrix, Matrix
         from .operators.fourier import MaskedFourier
@@ -27,6 +29,8 @@ class OperatorProofs(CertificateConfig):
         from .operators.volumes import EachSlice, OpenVolumeBlur
 
         return AsDescribed(
+            BlindConvolution,
+            BlindFourier,
             BlockMatrix,
             CircularConvolution,
             ComplexOperator,

@@ -263,6 +263,10 @@ class PriorConfig(ComponentConfig):
         value = getattr(self, self.strength or "", None)
         return value if isinstance(value, float) and value > 0 else None
 
+    def joins(self, operator: OperatorConfig, block: str) -> bool:
+        """Whether it has joint steps of its own for this block of this operator."""
+        return False
+
     def warm_up(self) -> list[PriorConfig]:
         """The priors that the spec puts before this one, one for each iteration."""
         return []

@@ -95,7 +95,7 @@ def _step_or_steps(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
 
 
 class BcPnpConfig(SolverConfig):
-    """Block-coordinate PnP: x_i <- D_i(x_i - step grad_i g(x)) for each block, such as the image and the kernel."""
+    """Block-coordinate PnP: each block, such as the image and the kernel, takes a step and meets its prior."""
 
     type: Literal["bc_pnp"] = "bc_pnp"
     step: Annotated[AutoOrPositive | dict[str, AutoOrPositive], WrapValidator(_step_or_steps)] = Field(  # type: ignore[assignment]
@@ -103,6 +103,9 @@ class BcPnpConfig(SolverConfig):
     )
     order: Literal["sequential", "random"] = Field("sequential", description="random draws from the spec's seed.")
     hold: list[str] = Field([], description="Blocks that stay at their start.")
+    form: Literal["auto", "plain"] = Field(
+        "auto", description="plain is the paper's x_i <- D_i(x_i - step grad_i g(x)), under which an operator drifts."
+    )
 
     def build(self, ctx: BuildContext) -> Solver:
         from .bc_pnp import BcPnp
@@ -118,9 +121,10 @@ class SolverProofs(CertificateConfig):
     def build(self) -> Rule:
         from ..core.rules import AsDescribed
         from ..core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
+        from .block_descent import BlockDescent
         from .descent import Descent
 
-        return AsDescribed(Descent, DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent)
+        return AsDescribed(BlockDescent, Descent, DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent)
 
 
 @hookimpl

@@ -36,6 +36,11 @@ class BcPnp(BlockSolver):
         solver.sweep = iteration
         return solver
 
+    def holding(self, block: str) -> Self:
+        solver = copy.copy(self)
+        solver.hold = [*self.hold, block]
+        return solver
+
     def block_step(self, problem: Problem, blocks: Blocks, block: str) -> float:
         step = self._steps.get(block, self._others)
         return 1 / problem.fidelity.smoothness_at(blocks, block) if step == "auto" else step

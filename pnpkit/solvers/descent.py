@@ -36,7 +36,7 @@ class Descent(Minimiser):
         wall = WALL * flat(x).abs().amax(1).clamp_min(1)
         value, gradient, _ = self.objective(problem, wall).at(x)
         memory = flat(x).new_zeros(len(x), MEMORY, flat(x).shape[1])
-        state = {"x": x, "gradient": gradient, "objective": _split(value, wall), "wall": wall}
+        state = {"x": x, "gradient": gradient, "objective": in_two_parts(value, wall), "wall": wall}
         state |= {"stuck": torch.zeros_like(wall), "stiffness": self._stiffness(problem, x).to(wall)}
         return {**state, "moves": memory, "changes": memory}
 
@@ -58,7 +58,7 @@ class Descent(Minimiser):
             # For least squares this is prox(x - t grad E) at the step t gamma. Solved roughly, it is still downhill.
             downhill = unflat(_preconditioned(problem, state, flat(state["gradient"]), t), x)
             search.attempt(x - t * downhill, is_proposal=False)
-        found = {"x": search.x, "gradient": search.gradient, "objective": _split(search.value, state["wall"])}
+        found = {"x": search.x, "gradient": search.gradient, "objective": in_two_parts(search.value, state["wall"])}
         stuck = state["stuck"] + search.pending
         return {**state, **found, "stuck": stuck, **_remembered(state, search.x, search.gradient)}
 
@@ -136,7 +136,7 @@ def _remembered(state: State, x: Tensor, gradient: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _split(value: Tensor, like: Tensor) -> Tensor:
+def in_two_parts(value: Tensor, like: Tensor) -> Tensor:
     """A float64 number as the sum of two in the state's own precision."""
     high = value.to(like.dtype)
     return torch.stack([high, (value - high).to(like.dtype)], dim=1)

@@ -61,6 +61,8 @@ def iterate(
     """Run each image of the batch to its own stop."""
     schedule = schedule or Schedule()
     start = problem.fidelity.start() if start is None else start
+    if schedule.phases:
+        return [_in_phases(problem, start, schedule, progress)]
     if isinstance(solver, Minimiser) and _warm_up(problem, schedule):
         return _warm_up_then_descend(problem, solver, start, schedule, progress)
     max_iter, acceleration = schedule.length, "none" if isinstance(solver, Minimiser) else schedule.acceleration
@@ -116,6 +118,31 @@ def iterate(
             problem, point, mean = problem.select(rows), point[rows], mean[rows]
             batch.select(rows)
     return [solutions[image] for image in sorted(solutions)]
+
+
+def _in_phases(problem: Problem, blocks: Blocks, schedule: Schedule, progress: Progress | None) -> Solution:
+    runs: list[Solution] = []
+
+    def report(done: float, running: int) -> None:
+        if progress:
+            before = sum(earlier.length for earlier in schedule.phases[: len(runs)])
+            progress((before + done * phase.length) / max(1, schedule.length), running or phase is not last)
+
+    last = schedule.phases[-1]
+    for phase in schedule.phases:
+        part, solver, start, own = phase.begin(problem, blocks)
+        runs += iterate(part, solver, start, own, report)
+        blocks = phase.end(solver, runs[-1].state, blocks)
+        if runs[-1].stop == "diverged":
+            break
+    return replace(
+        runs[-1],
+        state=dict(blocks),
+        reason=runs[-1].reason.replace(f"of {last.length} iterations", f"of {schedule.length} iterations"),
+        iterations=sum(run.iterations for run in runs),
+        prior_calls=sum(run.prior_calls for run in runs),
+        history=[residual for run in runs[:-1] for residual in run.history[:-1]] + runs[-1].history,
+    )
 
 
 def _warm_up_then_descend(

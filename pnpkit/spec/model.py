@@ -176,6 +176,10 @@ class CalibrationConfig(Config):
     axes: AxisLetters = None
 
 
+DESCENT_TOL = 1e-4
+"""That of `descent`, for a blind run that ends in it."""
+
+
 def _default(kind: str) -> Any:
     return Field(DEFAULTS[kind], validate_default=True)
 
@@ -273,7 +277,10 @@ class Spec(Axes):
         if getattr(prior.get("x") if isinstance(prior, dict) else prior, "is_energy", False):
             default = "pnpkit:descent"
         if (isinstance(prior, dict) and len(prior) > 1) or getattr(info.data.get("operator"), "is_blind", False):
-            default = "pnpkit:bc_pnp"
+            default, is_descent = "pnpkit:bc_pnp", default == "pnpkit:descent"
+            solver = {"type": solver} if solver in ("bc_pnp", default) else {} if solver is None else solver
+            if is_descent and isinstance(solver, Mapping) and solver.get("type", default) in ("bc_pnp", default):
+                solver = {"tol": DESCENT_TOL, **solver}
         if isinstance(solver, Mapping):
             return {"type": default, **solver}
         return default if solver is None else solver

@@ -17,16 +17,16 @@ from ..experiment.context import Context, choose_device
 from ..io.atomic import sha256
 from ..io.output import OutputFolder, Outputs
 from ..io.reader import Reader
-from ..plugins.networks import BlurGaugeConfig, DncnnNetworkConfig, EnergyNetworkConfig, UnetConfig, weights_file
+from ..plugins.networks import DncnnNetworkConfig, EnergyNetworkConfig, UnetConfig, weights_file
 from ..plugins.networks.card import Card, require_card
 from ..plugins.networks.network import Denoiser, Network
 from ..plugins.networks.stored import restore, to_bytes
 from ..registry import Config
 from .examples import Pictures, Simulated
-from .model import DenoiseTask, GaugeTask, StationaryTask, TrainSpec
+from .model import DenoiseTask, StationaryTask, TrainSpec
 from .optimiser import Optimiser, rate_share
 from .stationary import Stationary
-from .tasks import Denoising, Gauging, Guide, Unrolling
+from .tasks import Denoising, Guide, Unrolling
 
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 60
@@ -128,14 +128,8 @@ class Training:
                 self.architecture, self.network = card.network, restore(file, card, tensors)
             self.origin = {"file": file.name, "sha256": sha256(file)}
 
-    def _task(self) -> Denoising | Unrolling | Stationary | Gauging:
+    def _task(self) -> Denoising | Unrolling | Stationary:
         task, side = self.spec.task, self.spec.data.patch
-        if isinstance(task, GaugeTask) != isinstance(self.architecture, BlurGaugeConfig):
-            raise InputError("the task gauge and the network blur_gauge go together; give both or neither")
-        if isinstance(task, GaugeTask):
-            if side < 96:
-                raise InputError("a blur shows only in a large crop; set data.patch to 96 or more")
-            return Gauging(task)
         context = Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader)
         if isinstance(task, StationaryTask):
             if not isinstance(self.architecture, EnergyNetworkConfig):

@@ -78,13 +78,6 @@ class StationaryTask(Config):
         return self.searches * len(self.problems)
 
 
-class GaugeTask(Config):
-    """Tell the extent and the kind of a random blur. For the network `blur_gauge`."""
-
-    type: Literal["gauge"] = "gauge"
-    noise: float = Field(0.03, ge=0, description="The most noise that is added after the blur.")
-
-
 class Teacher(Config):
     """A denoiser whose results stand in for the clean images. They vary less, so each step teaches more."""
 
@@ -103,8 +96,8 @@ class TrainSpec(Located):
         None, description="In place of network: weights to go on from, by file or bundled name."
     )
     task: Annotated[
-        DenoiseTask | UnrollTask | StationaryTask | GaugeTask,
-        one_of(DenoiseTask, UnrollTask, StationaryTask, GaugeTask),
+        DenoiseTask | UnrollTask | StationaryTask,
+        one_of(DenoiseTask, UnrollTask, StationaryTask),
     ] = Field("denoise", validate_default=True, description="What the network is asked to do.")
     teacher: Teacher | None = Field(None, description="For the tasks denoise and stationary.")
     steps: int = Field(10_000, ge=1, description="Updates of the weights.")

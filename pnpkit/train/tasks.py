@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.checkpoint import checkpoint
 
 from ..core.descent import Minimiser
@@ -21,10 +20,8 @@ from ..experiment.context import Context
 from ..plugins.complex_images import ComplexPrior
 from ..plugins.fidelities.least_squares import LeastSquares
 from ..plugins.networks.network import Denoiser
-from ..plugins.operators.kernels import spread_of
 from ..solvers.acceleration import nesterov_weights
-from .model import DenoiseTask, GaugeTask, UnrollTask
-from .simulation import gaussian_kernel, shake_kernel
+from .model import DenoiseTask, UnrollTask
 
 
 def squared(error: Tensor) -> Tensor:
@@ -68,38 +65,6 @@ class Denoising:
 
 def _noisy(clean: Tensor, sigma: Tensor, seed: int) -> Tensor:
     return clean + each(sigma, clean) * noise_like(clean, seed)
-
-
-class Gauging:
-    validation_side, sigma = 256, None
-    SIDE = 25
-
-    def __init__(self, config: GaugeTask) -> None:
-        self.noise = config.noise
-
-    def loss(self, gauge: Denoiser, clean: Tensor, random: np.random.Generator) -> Tensor:
-        error, odds, is_gaussian = self._readings(gauge, clean, random)
-        # Only the spread of a Gaussian is used; that of a shake just helps the network to learn.
-        misjudged = binary_cross_entropy_with_logits(odds, is_gaussian)
-        return (error * (0.2 + 0.8 * is_gaussian)).mean() + 0.2 * misjudged
-
-    def errors(self, gauge: Denoiser, clean: Tensor, seed: int) -> Iterator[tuple[str, Tensor]]:
-        error, odds, is_gaussian = self._readings(gauge, clean.expand(16, -1, -1, -1), np.random.default_rng(seed))
-        yield "Gaussian spread", (error.square() * is_gaussian).sum() / is_gaussian.sum().clamp_min(1)
-        yield "kind", (odds.sigmoid() - is_gaussian).square().mean()
-
-    def _readings(self, gauge: Denoiser, clean: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        kinds = random.random(len(clean)) < 0.65
-        kernels = torch.stack([(gaussian_kernel if kind else shake_kernel)(self.SIDE, random) for kind in kinds])
-        spreads = spread_of(kernels).flatten(1)[:, [0, 3, 1]].to(clean)
-        transfer = torch.fft.rfft2(kernels[:, None].to(clean), clean.shape[2:])
-        blurred = torch.fft.irfft2(torch.fft.rfft2(clean) * transfer, clean.shape[2:])[
-            ..., self.SIDE - 1 :, self.SIDE - 1 :
-        ]
-        noise = torch.tensor(self.noise * random.random(len(clean)) ** 1.5).to(clean)
-        readings = gauge(blurred + each(noise, clean) * noise_like(blurred, int(random.integers(2**62))), noise)
-        error = torch.linalg.vector_norm((readings[:, :3] - spreads) * spreads.new_tensor([0.5, 0.5, 1]).sqrt(), dim=1)
-        return error, readings[:, 3], torch.tensor(kinds).to(clean)
 
 
 class _Trainee(Prior):

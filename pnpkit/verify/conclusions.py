@@ -108,7 +108,7 @@ def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult 
     if bases:
         return "That the run converges rests on searches, and is not proved."
     schedule = coverage.first.working.schedule
-    if schedule.is_fixed and not coverage.first.is_blind:
+    if schedule.is_fixed:
         return "Convergence is not shown: the run is a fixed schedule, and prior: energy gives a proof."
     if schedule.acceleration == "nesterov":
         return "Convergence is not shown. Nothing is shown for this spec's Nesterov momentum, which has no safeguard."

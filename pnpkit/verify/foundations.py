@@ -30,8 +30,8 @@ def foundations(theorem: Theorem, study: Study) -> Iterator[Premise]:
     """From the cheapest to the dearest. Each is judged only if those before it hold."""
     if theorem.any_solver:
         return
-    if study.is_blind:
-        remedy = "for a blind problem, read the checks block_descent and block_rate"
+    if study.is_blind and not (theorem.blind and concerns(theorem, study)):
+        remedy = "for a blind problem, use prior: energy, or read the checks block_descent and block_rate"
         yield Premise("the operator is known", "it assumes a known operator", remedy=remedy)
     scheme = study.scheme or study.require_a_scheme()
     if not concerns(theorem, study):

@@ -69,6 +69,8 @@ class Theorem(ABC):
     """The exact classes that it concerns. A subclass may be another map."""
     any_solver: bool = False
     """Whether it takes the whole method as a black box, so that nothing is established before it is asked."""
+    blind: bool = False
+    """Whether it also covers a solver that estimates the operator."""
     result: str | None = None
     """Its id in report.json, if that is not the name of its config."""
     about_the_run: bool = True

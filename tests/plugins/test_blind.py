@@ -9,6 +9,7 @@ from torch.nn.functional import conv2d
 import pnpkit
 from pnpkit.core.blind import BlindOperator
 from pnpkit.core.tensors import noise_like
+from pnpkit.plugins.operators import coils
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from pnpkit.plugins.priors.operator_priors import onto_simplex
 from pnpkit.solvers.bc_pnp import BcPnp
@@ -195,8 +196,9 @@ def test_bad_input_is_explained(parts, message):
 
 def test_what_estimated_maps_cannot_explain_counts_as_noise():
     operator = {"type": "blind_mri", "pattern": "cartesian", "ratio": 0.25}
+    data, solver = {"images": picture(64), "noise": 1e-4}, {"type": "bc_pnp", "form": "plain"}
+    rough = {"type": "blind_mri", "guess": coils.simulated(8, (64, 64)).roll(4, 1)}
     blind, known = (
-        pnpkit.build(data={"images": picture(64), "noise": 1e-4}, operator=operator | {"type": name}, solver="bc_pnp")
-        for name in ("blind_mri", "parallel_mri")
+        pnpkit.build(data=data, operator=operator | own, solver=solver) for own in (rough, {"type": "parallel_mri"})
     )
     assert blind.schedule.level > 1.5 * known.schedule.level

@@ -212,4 +212,4 @@ def test_the_advice_can_be_followed():
     )
     assert faulty["converges"].verdict == "failed" and "fixed_points" in faulty.advice
     blind = pnpkit.check(**parts, operator="blind_blur", solver={"max_iter": 2}, checks=["adjoint"])
-    assert "block_descent" in blind.advice and "energy" not in str(blind)
+    assert "block_descent" in blind.advice and "prior: energy" in blind.advice

@@ -89,16 +89,10 @@ class DncnnNetworkConfig(Config):
         return Dncnn(self.width, self.depth, self.spectral_norm)
 
 
-class BlurGaugeConfig(Config):
-    """No denoiser: it tells the extent of a picture's blur, and whether that is Gaussian, for `blind_blur`."""
-
-    type: Literal["blur_gauge"] = "blur_gauge"
-    width: Width = Field(16, description="Channels of the first layer.")
-
-    def build(self) -> Network:
-        from .blur_gauge import BlurGauge
-
-        return BlurGauge(self.width)
+NO_GAUGE = (
+    "blind_blur now finds a blur's width by itself, so the blur gauge is gone; drop its weights and its training "
+    "spec, and give any estimate of your own as the operator's guess"
+)
 
 
 def one_of(*configs: type[Config]) -> BeforeValidator:
@@ -110,6 +104,8 @@ def one_of(*configs: type[Config]) -> BeforeValidator:
         if not isinstance(options, dict):
             return value
         name = str(options.get("type", next(iter(by_name))))
+        if name in ("gauge", "blur_gauge"):
+            raise ValueError(NO_GAUGE)
         if name not in by_name:
             raise ValueError(f'unknown type "{name}"; {suggest(name, by_name)}')
         return by_name[name].model_validate(options, context=info.context)
@@ -118,6 +114,6 @@ def one_of(*configs: type[Config]) -> BeforeValidator:
 
 
 NetworkRef = Annotated[
-    UnetConfig | EnergyNetworkConfig | AveragedConfig | DncnnNetworkConfig | BlurGaugeConfig,
-    one_of(UnetConfig, EnergyNetworkConfig, AveragedConfig, DncnnNetworkConfig, BlurGaugeConfig),
+    UnetConfig | EnergyNetworkConfig | AveragedConfig | DncnnNetworkConfig,
+    one_of(UnetConfig, EnergyNetworkConfig, AveragedConfig, DncnnNetworkConfig),
 ]

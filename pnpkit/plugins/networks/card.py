@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from ...core.errors import InputError, one_line
 from ...registry import Config
-from . import NetworkRef
+from . import NO_GAUGE, NetworkRef
 
 KEY, VERSION = "pnpkit", 1
 
@@ -34,7 +34,11 @@ def read_card(file: Path) -> Card | None:
     try:
         document = json.loads(text)
         if document["version"] == VERSION:
+            if document["network"]["type"] == "blur_gauge":
+                raise InputError(f"{file}: {NO_GAUGE}")
             return Card.model_validate(document)
+    except InputError:
+        raise
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} has damaged metadata ({one_line(error)}); copy or train it again") from None
     raise InputError(f"{file} has format version {document['version']!r}, and this release reads 1; upgrade pnpkit")

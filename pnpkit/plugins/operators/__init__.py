@@ -105,16 +105,17 @@ class ParallelMriConfig(CoilsConfig):
 
 
 class BlindMriConfig(CoilsConfig):
-    """Multi-coil MRI whose maps, the block `coils`, are estimated with the image. They start from ESPIRiT's."""
+    """Multi-coil MRI whose maps, the block `coils`, are estimated with the image."""
 
     type: Literal["blind_mri"] = "blind_mri"
     maps: ArrayRef | None = Field(None, description="The true maps, for simulation only.")
+    guess: ArrayRef | None = Field(None, description="Maps to start from, of any size. Default: fitted to the data.")
     default_priors: ClassVar = {"coils": "pnpkit:learned_coils"}
 
     def build(self, ctx: BuildContext) -> Operator:
         from .parallel import blind_mri
 
-        return blind_mri(self, ctx)
+        return blind_mri(self, self.guess, ctx)
 
     def true_blocks(self, ctx: BuildContext) -> Blocks | None:
         from .parallel import known_maps
@@ -130,11 +131,15 @@ class BlindBlurConfig(SameSizeConfig):
     kernel: ArrayRef | None = Field(None, description="The true kernel, for simulation only.")
     sigma: float | None = Field(None, gt=0, le=100, description="In place of kernel: a Gaussian. Default 1.6.")
     size: int | None = Field(
-        None, ge=1, le=63, description="The side of the estimate, made odd. Default 27, or a third of a small image."
+        None,
+        ge=1,
+        le=63,
+        description="The side of the estimate, made odd. Default 27, or what image and guess ask.",
     )
     padding: Literal["reflect", "circular", "replicate", "constant"] | None = Field(
         None, description="Beyond the border. Default: reflect in simulation; for a real picture, estimated too."
     )
+    guess: ArrayRef | None = Field(None, description="A kernel to start from. Default: fitted to the picture's edges.")
     default_priors: ClassVar = {"kernel": "pnpkit:learned_kernel"}
 
     @model_validator(mode="after")
@@ -143,19 +148,14 @@ class BlindBlurConfig(SameSizeConfig):
         return self
 
     def build(self, ctx: BuildContext) -> Operator:
-        from .blind_blur import BlindConvolution
-        from .kernel_search import kernel_estimator
+        from .blind_blur import blind_blur
 
-        shortest, is_real = min(ctx.shape[1:]), ctx.measurements is not None
-        side = (self.size or min(27, shortest // 3)) | 1
-        if self.size and side > shortest:
-            raise InputError(f"a kernel of side {side} does not fit an image of side {shortest}; lower size")
+        is_real = ctx.measurements is not None
         if ctx.complex_images:
             raise InputError("blind_blur takes real images only; give real data")
         if is_real and (self.kernel or self.sigma):
-            raise InputError("the true kernel is for simulation; with real measurements remove it, or use blur")
-        padding = self.padding or (None if is_real else "reflect")
-        return BlindConvolution(ctx.shape, side, padding, kernel_estimator(ctx, side))
+            raise InputError("the true kernel is for simulation; with real measurements give it as guess, or use blur")
+        return blind_blur(ctx, self.size, self.padding or (None if is_real else "reflect"), self.guess)
 
     def true_blocks(self, ctx: BuildContext) -> Blocks:
         from . import kernels

@@ -9,9 +9,38 @@ from torch.fft import irfft2, rfft2
 from torch.nn.functional import pad
 
 from ...core.blind import BlindOperator
+from ...core.errors import InputError
 from ...core.fidelity import Blocks
 from ...core.tensors import Shape
+from ...registry import ArraySource, BuildContext
+from ..networks import BUNDLED
+from ..networks.stored import shared_network
+from . import guesses
 from .convolution import padded
+from .kernel_search import first_kernel, noise_of
+
+USUAL_SIDE, LARGEST_SIDE = 27, 63
+MOST_AT_THE_RIM = 0.03
+"""The share of the kernel's light in its outermost entries from which it seems cut off."""
+
+
+def blind_blur(ctx: BuildContext, size: int | None, padding: str | None, source: ArraySource | None) -> BlindOperator:
+    """`source` holds the guess."""
+    shortest = min(ctx.shape[1:])
+    side = (size or min(USUAL_SIDE, shortest // 3)) | 1
+    if size and side > shortest:
+        raise InputError(f"a kernel of side {side} does not fit an image of side {shortest}; lower size")
+    if source is None:
+        network = shared_network(ctx, BUNDLED["kernel"]).denoiser()
+
+        def denoise(kernel: Tensor, level: Tensor) -> Tensor:
+            return network(kernel[None, None], level[None])[0, 0]
+
+        return BlindConvolution(ctx.shape, side, padding, lambda picture: first_kernel(picture, side, denoise))
+    guess = guesses.read_kernel(ctx, source)
+    if not size:  # with room for a blur that is a little wider than was guessed
+        side = max(side, min(len(guess) + 4, LARGEST_SIDE, shortest - 1) | 1)
+    return BlindConvolution(ctx.shape, side, padding, guesses.kernel_of_side(guess, side, source).to)
 
 
 class BlindConvolution(BlindOperator):
@@ -48,11 +77,24 @@ class BlindConvolution(BlindOperator):
         if block == "kernel":
             return irfft2((spectrum * rfft2(scene, extent).conj()).sum(1, keepdim=True), extent)[..., :tall, :wide]
         spread = irfft2(spectrum * rfft2(kernel, extent).conj(), extent)[..., : scene.shape[2], : scene.shape[3]]
+        if blocks["x"].shape == spread.shape:
+            return spread
         return torch.func.vjp(lambda x: self._scene({**blocks, "x": x}), blocks["x"])[1](spread)[0]
 
     def start(self, y: Tensor) -> Blocks:
-        kernel = self._estimate(y.mean(1, keepdim=True))
+        kernel = self._estimate(y[0].mean(0))[None, None]
         return {"x": y if self.padding else padded(y, kernel.shape[2:], "reflect"), "kernel": kernel}
+
+    def noise_in(self, y: Tensor) -> float | None:
+        return noise_of(y)
+
+    def doubt(self, blocks: Blocks) -> str | None:
+        kernel = blocks["kernel"][0, 0]
+        if len(kernel) > 1 and kernel.max() > 0.9999:
+            return "No blur was found, so the picture was only denoised. If you know that there is one, give guess."
+        if len(kernel) < 5 or kernel.abs().sum() - kernel[1:-1, 1:-1].abs().sum() < MOST_AT_THE_RIM:
+            return None
+        return f"The kernel reaches the edge of its {len(kernel)} pixels, so the blur may be wider. Raise size."
 
     def normalised(self, blocks: Blocks) -> Blocks:
         total = blocks["kernel"].sum()

@@ -79,7 +79,7 @@ def _calibration_window(mask: Tensor) -> list[slice]:
     if min(sides) < KERNEL:
         raise InputError(
             f"only {times(sides)} points around DC are fully sampled, too few to estimate coil maps; "
-            f"sample at least {KERNEL}x{KERNEL} there, or give maps to parallel_mri"
+            f"sample at least {KERNEL}x{KERNEL} there, give maps, or use blind_mri"
         )
     return window
 

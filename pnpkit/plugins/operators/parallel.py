@@ -1,5 +1,6 @@
 """Multi-coil MRI."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -11,7 +12,7 @@ from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 from ...registry import ArraySource, BuildContext
-from . import coils
+from . import coils, guesses
 from .blind_mri import BlindFourier
 from .fourier import Sampling
 from .masks import kspace_mask
@@ -29,12 +30,27 @@ def parallel_mri(config: CoilsConfig, noise: ArraySource | None, ctx: BuildConte
     return ParallelFourier(maps, mask, centred, whitening)
 
 
-def blind_mri(config: CoilsConfig, ctx: BuildContext) -> Operator:
+def blind_mri(config: CoilsConfig, guess: ArraySource | None, ctx: BuildContext) -> Operator:
     mask, truth = _grey_mask(config, ctx), known_maps(config, ctx)
     if ctx.measurements is not None and truth is not None:
-        raise InputError("maps are for simulation; with real k-space remove them, or use parallel_mri")
+        raise InputError("maps are for simulation; with real k-space give them as guess, or use parallel_mri")
     count = len(truth if ctx.measurements is None else ctx.measurements)  # type: ignore[arg-type]
-    return BlindFourier(mask, config.dc == "centre", count)
+    if guess is None:
+        _mention_a_bare_centre(mask if config.dc == "centre" else torch.fft.fftshift(mask), ctx)
+    maps = None if guess is None else guesses.usable_maps(maps_from_file(ctx, guess, count), ctx, guess)
+    return BlindFourier(mask, config.dc == "centre", count, maps)
+
+
+def _mention_a_bare_centre(mask: Tensor, ctx: BuildContext) -> None:
+    if any(
+        len(lines) and math.gcd(*lines.diff().tolist()) > 1 for lines in (mask.any(a).nonzero()[:, 0] for a in (0, 1))
+    ):
+        ctx.warn(
+            "The sampled lines are evenly spaced, with none between them, so the data cannot tell the image from its "
+            "aliases. It may have ghosts, or be shifted by a part of its size. Give guess, or sample two central lines."
+        )
+    elif not mask[*(slice(max(0, n // 2 - 2), n // 2 + 2) for n in mask.shape)].all():
+        ctx.warn("Fewer than four central lines are sampled, so the image may be unevenly shaded or have faint ghosts.")
 
 
 def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
@@ -56,21 +72,25 @@ def known_maps(config: CoilsConfig, ctx: BuildContext) -> Tensor | None:
     return coils.simulated(config.coils, ctx.shape[1:]) if ctx.measurements is None else None
 
 
-def maps_from_file(ctx: BuildContext, source: ArraySource) -> Tensor:
-    """The maps of the slice in hand. Where the file states no axes, the k-space's sizes tell them."""
+def maps_from_file(ctx: BuildContext, source: ArraySource, of_guess: int | None = None) -> Tensor:
+    """The maps of the slice in hand. Where the file states no axes, the k-space's sizes tell them.
+
+    `of_guess` is the number of coils, for maps that may have any size.
+    """
     image, size = ctx.image(source), ctx.shape[1:]
     orders = [image.axes] if image.axes and image.axes_are_stated else _ORDERS.get(image.values.ndim, [])
     if image.format == ".mat":
         orders = sorted(orders, key=lambda axes: not axes.startswith("yx"))
-    coil_count = None if ctx.measurements is None else len(ctx.measurements)
+    coil_count = of_guess if ctx.measurements is None else len(ctx.measurements)
     layouts = {axes: replace(image, axes=axes).slices() for axes in orders}
     if image.format in formats.PICTURES + formats.MEDICAL and image.values.ndim == 3 and ctx.slice_count == 1:
         layouts["cyx"] = image.values[None]  # a stack of pages, with a coil on each
     fitting = {
         axes: maps
         for axes, maps in layouts.items()
-        if maps.shape[2:] == size and len(maps) in (1, ctx.slice_count) and coil_count in (None, maps.shape[1])
+        if len(maps) in (1, ctx.slice_count) and coil_count in (None, maps.shape[1])
     }
+    fitting = {axes: maps for axes, maps in fitting.items() if maps.shape[2:] == size} or (fitting if of_guess else {})
     if not fitting:
         wanted = f"{coil_count or 'coils'}x{times(size)}"
         each = f", or {ctx.slice_count}x{wanted} for each slice" if ctx.slice_count > 1 else "; index chooses a slice"

@@ -17,7 +17,6 @@ from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
 from ...registry import BuildContext
 from ..networks import AveragedConfig, DncnnNetworkConfig
-from ..networks.blur_gauge import BlurGauge
 from ..networks.card import require_card
 from ..networks.energy import EnergyNetwork
 from ..networks.network import Denoiser, Network
@@ -67,8 +66,6 @@ class NetworkPrior(AtLevel):
 
 def frozen(ctx: BuildContext, file: Path) -> Frozen:
     network = shared_network(ctx, file)
-    if isinstance(network, BlurGauge):
-        raise InputError(f"{file} holds a blur_gauge, which is no denoiser; name other weights")
     return ctx.once(("frozen", file), lambda: Frozen(network))
 
 
@@ -100,6 +97,10 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     prior = NetworkPrior(network, level, theta)
     prior.rough = _rough(ctx, network)
     return prior
+
+
+def rough_or_exact(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor]:
+    return _rough(ctx, network) or network
 
 
 def _rough(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor] | None:

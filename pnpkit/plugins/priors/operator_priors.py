@@ -1,5 +1,6 @@
 """Learned priors for the unknowns of an operator."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -7,29 +8,40 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
+from ...core.joint import JointPrior, JointSteps, TurningDenoiser
 from ...core.prior import Prior
-from ...core.tensors import Constant
+from ...core.problem import Problem
+from ...core.tensors import Constant, Shape
 from ...registry import BuildContext
-from .learned import Frozen, frozen
+from ..networks import BUNDLED
+from ..operators import coil_steps
+from ..operators.blind_mri import BlindFourier
+from ..operators.coil_fit import CentralKSpace
+from ..operators.kernel_steps import KernelSteps
+from .learned import Frozen, frozen, rough_or_exact
 from .linear import dct_rows
 
 COIL_SIDE = 48
 """The size that maps were simulated at."""
 
 
-class KernelPrior(Prior):
-    """Pulls towards the first estimate, denoises, and takes the nearest non-negative kernel that sums to 1.
+class KernelPrior(JointPrior):
+    """As a map, it denoises and takes the nearest non-negative kernel that sums to 1."""
 
-    Without the pull the kernel drifts towards no blur at all, since a denoised image is smoother than the truth.
-    """
+    per_image, sweeps, image_sweeps = True, 36, 45
 
-    per_image = True
-
-    def __init__(self, network: Frozen, sigma: float, first: Tensor, pull: float) -> None:
-        self.network, self.sigma, self.first, self.pull = network, sigma, Constant(first), pull
+    def __init__(self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser) -> None:
+        self.network, self.sigma, self.noise, self.of_images = network, sigma, noise, of_images
 
     def denoise(self, x: Tensor) -> Tensor:
-        return onto_simplex(self.network(x.lerp(self.first.like(x), self.pull), self.sigma))
+        return onto_simplex(self.network(x, self.sigma))
+
+    def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
+        def denoise(kernel: Tensor, level: Tensor) -> Tensor:
+            return self.network(kernel[None, None], float(level))[0, 0]
+
+        first = problem.fidelity.start()["kernel"][0, 0]
+        return KernelSteps(problem.y, first, self.noise, sweeps, self.of_images, denoise)
 
 
 def onto_simplex(x: Tensor) -> Tensor:
@@ -39,28 +51,35 @@ def onto_simplex(x: Tensor) -> Tensor:
     return (x - shifts.amax(1).view(-1, 1, 1, 1)).clamp_min(0)
 
 
-class CoilPrior(Prior):
-    """Denoises the maps' departure from their calibration, of which it keeps only the slowest cosines.
+class CoilPrior(JointPrior):
+    """Maps are sums of a few cosines. Free in every pixel, they would soak up the aliasing.
 
-    Maps that are free in every pixel have more unknowns than there are data, and soak up the aliasing. Smoothing
-    the whole maps instead would wear away what calibration found near the coils.
+    As a map, it keeps those cosines and denoises them.
     """
 
     per_image = takes_complex = True
+    sweeps, image_sweeps = 20, 26
 
-    def __init__(self, network: Frozen, sigma: float, calibrated: Tensor, frequencies: int) -> None:
-        self.network, self.sigma = network, sigma
-        self.calibrated = Constant(_planes(calibrated))
-        counts = [min(frequencies, side) for side in calibrated.shape[2:]]
-        self.fine = [Constant(_cosines(*both)) for both in zip(counts, calibrated.shape[2:], strict=True)]
-        self.coarse = [Constant(_cosines(count, COIL_SIDE)) for count in counts]
+    def __init__(
+        self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser, size: Shape, frequencies: int
+    ) -> None:
+        self.network, self.sigma, self.noise, self.of_images = network, sigma, noise, of_images
+        self.frequencies = frequencies
+        self.fine = [Constant(_cosines(min(frequencies, side), side)) for side in size]
+        self.coarse = [Constant(_cosines(min(frequencies, side), COIL_SIDE)) for side in size]
 
     def denoise(self, x: Tensor) -> Tensor:
         planes = _planes(x)
         fine, coarse = ([waves.like(planes) for waves in grid] for grid in (self.fine, self.coarse))
-        departure = _resampled(planes - self.calibrated.like(planes), fine, coarse)
-        planes = self.calibrated.like(planes) + _resampled(self.network(departure, self.sigma), coarse, fine)
+        planes = _resampled(self.network(_resampled(planes, fine, coarse), self.sigma), coarse, fine)
         return torch.complex(*planes.chunk(2, dim=1)) if x.is_complex() else planes
+
+    def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
+        operator = problem.operator
+        assert isinstance(operator, BlindFourier)
+        mask = operator.sampling.mask.value
+        middle = CentralKSpace(problem.y[0], mask, operator.centred, coil_steps.SIDE, self.frequencies)
+        return coil_steps.CoilSteps(middle, self.noise, sweeps, self.of_images)
 
 
 def _planes(x: Tensor) -> Tensor:
@@ -77,17 +96,33 @@ def _resampled(x: Tensor, source: list[Tensor], target: list[Tensor]) -> Tensor:
     return target[0].T @ (source[0] @ x @ source[1].T / x[0, 0].numel()) @ target[1]
 
 
-def kernel_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], pull: float) -> Prior:
+def kernel_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"]) -> Prior:
     start, conditions = _start(ctx, "kernel"), ctx.conditions()
     if start.is_complex():
         raise InputError("learned_kernel takes real kernels only; choose another prior for this block")
     sigma = max(conditions.noise, 0.01 * conditions.contrast) if sigma == "auto" else sigma
-    return KernelPrior(frozen(ctx, file), sigma, start, pull)
+    return KernelPrior(frozen(ctx, file), sigma, _noise(ctx), _of_images(ctx))
 
 
 def coil_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], frequencies: int) -> Prior:
-    sigma = 0.002 * ctx.conditions().contrast if sigma == "auto" else sigma
-    return CoilPrior(frozen(ctx, file), sigma, _start(ctx, "coils"), frequencies)
+    size = _start(ctx, "coils").shape[2:]
+    sigma = 0.05 * ctx.conditions().contrast if sigma == "auto" else sigma
+    return CoilPrior(frozen(ctx, file), sigma, _noise(ctx), _of_images(ctx), size, frequencies)
+
+
+def _noise(ctx: BuildContext) -> float:
+    """On each real number of the measurements."""
+    return ctx.conditions().noise * math.sqrt(ctx.conditions().largest_eigenvalue)
+
+
+def _of_images(ctx: BuildContext) -> TurningDenoiser:
+    """The joint steps read the blur off what a denoiser does, so they always use the one that they were made for."""
+    network = rough_or_exact(ctx, frozen(ctx, BUNDLED["learned"]))
+
+    def denoise(planes: Tensor, sigma: float, turns: int) -> Tensor:
+        return network(planes[:, None].rot90(turns, (2, 3)), sigma)[:, 0].rot90(-turns, (1, 2))
+
+    return denoise
 
 
 def _start(ctx: BuildContext, block: str) -> Tensor:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from ...core.blind import BlockSolver
+from ...core.descent import Minimiser
 from ...core.fidelity import Blocks
 from ...core.problem import Problem
 from ...core.schemes import ProximalGradient
@@ -22,6 +23,7 @@ from ..certificates.proofs import vouched
 from ..search.draws import explore
 from ..strategies import Probe
 from ..study import Study
+from ..theory import descent
 from ..theory.blocks import Move, Objective, Point, near_start, one_step, one_sweep, random_rate, sequential_rate
 from ..theory.steps import Comparison, size
 from ..verdicts import Check, Interval, NotApplicable, Outcome, Reading, Witness, digits
@@ -59,6 +61,8 @@ class BlockCheck(Check):
 
     def run(self, study: Study) -> Outcome:
         setup = study.working
+        if study.is_blind and isinstance(setup.solver, Minimiser):
+            raise NotApplicable("the run ends in block descent, for which no rate is known; see block_descent")
         if not isinstance(setup.solver, BlockSolver) and not isinstance(study.scheme, ProximalGradient):
             raise NotApplicable("the solver takes neither block steps nor proximal gradient steps")
         if unknown := [name for name, prior in setup.problem.priors.items() if prior.regulariser is None]:
@@ -144,6 +148,19 @@ def _each_once(point: Point, errors: Blocks, order: random.Random) -> list[Move]
 
 class BlockDescent(BlockCheck):
     results: ClassVar = {"P2-L2", "P2-L1"}
+
+    def run(self, study: Study) -> Outcome:
+        if not (study.is_blind and isinstance(study.working.solver, Minimiser)):
+            return super().run(study)
+        study.require_a_function()
+        if breach := study.shared(descent.search, "steps"):
+            return Outcome("failed", breach.summary, witness=breach.witness)
+        blocks = " and ".join(study.working.start)
+        summary = f"from each start, step and noise that was drawn, every sweep of {blocks} lowered the one objective F"
+        return Outcome("passed", f"{summary} as far as the theorem asks", details={"result": "DESCENT"})
+
+    def replay(self, study: Study, witness: Witness) -> Reading:
+        return descent.replay(study, witness) if "test" in witness.notes else super().replay(study, witness)
 
     def on_sweep(self, point: Point, errors: Blocks, order: random.Random) -> tuple[list[Comparison], Point]:
         moves, block = _each_once(point, errors, order), order.choice(list(errors))

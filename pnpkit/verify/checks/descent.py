@@ -11,7 +11,7 @@ from ..verdicts import Check, Outcome, Reading, Witness, digits
 
 
 class Descent(Check):
-    concerns = ("operator", "prior", "step")
+    concerns, blind = ("operator", "prior", "step"), True
 
     def run(self, study: Study) -> Outcome:
         descent.energy_in(study)
@@ -35,6 +35,8 @@ class Descent(Check):
             doubt = ". The energy is smooth, but the trace does not show that it is bounded below"
         elif not doubt and not (is_a_gradient_step(study).certified and vouched(study, study.working.solver)):
             doubt = ". The energy is smooth and bounded below, but the prior's or the solver's own code was only tested"
+        elif not doubt and study.is_blind and not vouched(study, study.working.operator):
+            doubt = ". The energy is smooth and bounded below, but the forward map was only tested"
         if doubt or not descends or proof is None:
             return Outcome("passed", summary + doubt)
         return Outcome("certified", f"{summary}. The energy is smooth and bounded below ({proof.note})")

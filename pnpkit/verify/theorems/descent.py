@@ -7,6 +7,7 @@ from ...core.energy import energy_of
 from ...core.schemes import Minimisation
 from ...core.structure import StepOnEnergy, TracedEnergy, Wrapped
 from ..certificates.proofs import Proof, vouched
+from ..checks.contracts import Gradient
 from ..study import Study
 from ..theorem import Conclusion, Premise, Theorem
 from ..theory.descent import Breach, halting_kink, search
@@ -58,9 +59,19 @@ def is_bounded_below(study: Study) -> Premise:
     return Premise(name, _why(study.of_prior.shared(search, "floor")), remedy="end the energy in a sum of squares")
 
 
+def _has_a_smooth_model(study: Study) -> Premise:
+    """The built-in models are bilinear. Of any other, only the gradients can be tested."""
+    name = "the forward map is smooth in every block"
+    proof = study.prover.proof(study.working.operator)
+    if proof and proof.sources == ("pnpkit:operators",):
+        return Premise(name, certified=True, proofs=[proof])
+    outcome = Gradient().run(study.of_operator)
+    return Premise(name, outcome.summary if outcome.verdict == "failed" else None)
+
+
 class Descent(Theorem):
     result, citation = "DESCENT", "Absil et al. 2005 and Attouch et al. 2013, for descent on an energy"
-    schemes = (Minimisation,)
+    schemes, blind = (Minimisation,), True
 
     def premises(self, study: Study) -> Iterator[Premise]:
         yield is_a_gradient_step(study)
@@ -70,6 +81,8 @@ class Descent(Theorem):
         # Another rule may vouch for a fidelity's code, which says nothing of its shape.
         is_known = of_fidelity is not None and of_fidelity.sources == ("pnpkit:fidelities",)
         yield Premise("the fidelity is smooth and bounded below", certified=is_known, proofs=[of_fidelity])
+        if study.is_blind:
+            yield _has_a_smooth_model(study)
         is_proved = vouched(study, study.working.solver)
         failing = None if is_proved else _why(study.shared(search, "steps"))
         yield Premise("each update passes the two tests, or is the backtracking step", failing, is_proved)
@@ -80,4 +93,9 @@ class Descent(Theorem):
             "stationary point of F. That need not be the lowest point, nor near the truth. F includes a wall far "
             "beyond any picture. Given enough iterations, the run meets any tolerance above rounding"
         )
+        if study.is_blind:
+            statement += (
+                ". F also holds each block of the operator near where the warm-up left it, so nothing is proved "
+                "of that estimate"
+            )
         return Conclusion(statement, converges=True, step_range=(0.0, math.inf))

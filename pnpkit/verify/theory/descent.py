@@ -105,20 +105,19 @@ def of_steps(study: Study, x: Tensor, direction: Tensor, trial: Trial) -> Readin
         problem = replace(problem, fidelity=problem.fidelity.with_data(y + noise))
     solver = solver.with_step(study.step_size * 10 ** (trial.step / 2))
     state = solver.init(problem, {"x": x.clone()})
-    objective, readings = solver.objective(problem, solver.read(state).wall), []
-    value, _, rounding = objective.at(x)
+    (x, value, _, rounding), readings = solver.measured(problem, state), []
     for _ in range(STEPS):
         state = solver.step(problem, {name: part.clone() for name, part in state.items()})
-        (following, gradient, after), told = objective.at(state["x"]), solver.read(state)
+        (point, following, gradient, after), told = solver.measured(problem, state), solver.read(state)
         slack = max(rounding, after) * max(4.0, setup.rounding / torch.finfo(x.dtype).eps)
-        shortfall = following - value + LEAST_FALL * norm(state["x"] - x) ** 2
+        shortfall = following - value + LEAST_FALL * norm(point - x) ** 2
         readings.append(_reading("how far F ends above where a step must take it", shortfall, slack))
         readings.append(
             _reading("the error in the F that the solver reports", (told.objective - following).abs(), slack)
         )
         error, limit = (told.slope - norm(gradient)).abs(), _slack(study) * norm(gradient) + setup.rounding * norm(x)
         readings.append(_reading("the error in the gradient that the solver reports", error, limit))
-        x, value, rounding = state["x"], following, after
+        x, value, rounding = point, following, after
     return max(readings, key=_use)
 
 

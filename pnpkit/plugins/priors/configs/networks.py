@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ....registry import AutoOrPositive, BuildContext, InputFile, PriorConfig
+from ....registry import AutoOrPositive, BuildContext, InputFile, OperatorConfig, PriorConfig
 from ...networks import Weights, weights_file
 
 if TYPE_CHECKING:
@@ -88,28 +88,39 @@ class CertifiedConfig(PriorConfig):
 
 
 class LearnedKernelConfig(PriorConfig):
-    """For the block `kernel`: a bundled denoiser, then the nearest non-negative kernel that sums to 1."""
+    """For the block `kernel`: the likeliest of a Gaussian, a disc, and a shake that a bundled denoiser accepts."""
 
     type: Literal["learned_kernel"] = "learned_kernel"
     strength, for_images = "sigma", False
-    pull: float = Field(0.2, ge=0, le=1, description="The share of the way back to the first estimate, at each call.")
     weights: Weights = Field("kernel", description="A file from `pnpkit train`, or a bundled name.")
-    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told in the plain form.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, options: Any) -> Any:
+        """Every stored blind spec has the key `pull`, which now means nothing."""
+        return {key: value for key, value in options.items() if key != "pull"} if isinstance(options, dict) else options
+
+    def joins(self, operator: OperatorConfig, block: str) -> bool:
+        return (operator.type.removeprefix("pnpkit:"), block) == ("blind_blur", "kernel")
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..operator_priors import kernel_prior
 
-        return kernel_prior(ctx, weights_file(self.weights), self.sigma, self.pull)
+        return kernel_prior(ctx, weights_file(self.weights), self.sigma)
 
 
 class LearnedCoilsConfig(PriorConfig):
-    """For the block `coils`: a bundled denoiser of their smooth departure from the calibrated maps."""
+    """For the block `coils`: smooth maps of a few cosines, which in the plain form a bundled denoiser cleans."""
 
     type: Literal["learned_coils"] = "learned_coils"
     strength, for_images = "sigma", False
-    frequencies: int = Field(8, ge=1, le=48, description="The cosines along each axis that the departure may hold.")
+    frequencies: int = Field(20, ge=1, le=48, description="The cosines along each axis that a map may hold.")
     weights: Weights = Field("coils", description="A file from `pnpkit train`, or a bundled name.")
-    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told.")
+    sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told in the plain form.")
+
+    def joins(self, operator: OperatorConfig, block: str) -> bool:
+        return (operator.type.removeprefix("pnpkit:"), block) == ("blind_mri", "coils")
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..operator_priors import coil_prior

@@ -1,0 +1,144 @@
+"""The joint steps of `blind_blur`, on the busiest part of the picture.
+
+A sweep draws a scene that fits the data, adds noise, denoises it, and steps on the kernel's likelihood. Two chains
+run side by side at first, one for a lens's blur and one for a shake. The likelier one then goes on alone.
+"""
+
+from dataclasses import dataclass, fields, replace
+
+import torch
+from torch import Tensor
+
+from ...core.fidelity import Blocks
+from ...core.joint import JointSteps, TurningDenoiser
+from ...core.problem import Problem
+from ...core.solver import State
+from ...core.tensors import noise_like
+from .kernel_likelihood import BlurredWindow, busiest, transfer_of
+from .kernel_shapes import KernelDenoiser, centroid, lens_blur, oddness, shake, shift_by
+from .kernel_spectrum import in_rings, is_sharp, radii, round_blur
+
+WINDOW = 256
+LEVELS = ((0.9, 0.4), (1.0, 0.25))
+"""For a lens and for a shake: the denoiser's first and last noise level, as shares of the picture's contrast."""
+FALL = 0.6
+"""The share of the sweeps in which it falls."""
+LEAST_NOISE = 0.02
+"""A share of the contrast. No kernel of ours explains a picture more closely."""
+DRAW = (0.95, 0.8)
+"""The share of its uncertainty that is added to the scene. Less gives narrower kernels, which do less harm."""
+MOMENTUM = 0.6
+RIVALRY, AVERAGED = 0.35, 0.3
+"""The shares of the sweeps that both chains take, and whose kernels are averaged at the end."""
+PIXEL_COST, ENTRY_COST, ODD = 0.06, 3.0, 0.3
+"""A shake must lower the misfit by so much for each pixel and each of its entries, and be so far from a lens's blur."""
+PEAKED = 0.3
+"""A kernel with more than this in one entry tells too little to start the lens's chain from."""
+RINGS, PROBE_EVERY, SEED = 12, 4, 3 << 20
+"""The bands of frequency in which the denoiser's loss is measured, and the sweeps between two measurements."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    scene: Tensor
+    kernel: Tensor
+    before: Tensor
+    """The kernel of the sweep before."""
+    passed: Tensor
+    """The share of a small change that the denoiser passes, in each ring. Times sigma^2, it is the variance of the
+    detail that the denoiser has lost (Tweedie's formula; Efron 2011)."""
+
+
+class KernelSteps(JointSteps):
+    def __init__(
+        self,
+        y: Tensor,
+        first: Tensor,
+        noise: float,
+        sweeps: int,
+        denoise: TurningDenoiser,
+        of_kernels: KernelDenoiser,
+    ) -> None:
+        """`first` is the kernel that the run starts from."""
+        super().__init__(sweeps, denoise)
+        side = len(first)
+        grey = busiest(y[0].mean(0), max(WINDOW, 6 * side))
+        contrast, noise = float(grey.std(correction=0)), noise / y.shape[1] ** 0.5
+        is_blank = contrast <= max(1.2 * noise, 1e-6 * float(grey.abs().max()))
+        self.shows_blur = side > 1 and not is_blank and not (first.max() > 0.9999 and is_sharp(grey, noise))
+        self.grey = (grey - grey.mean()) / (contrast or 1.0)
+        self.window = BlurredWindow(self.grey, side, max(noise / (contrast or 1.0), LEAST_NOISE))
+        self.ring = (2 * RINGS * radii(self.window.size, y)).round().long().clamp_max(RINGS)
+        self.of_kernels = of_kernels
+
+    def init(self, problem: Problem, start: Blocks) -> State:
+        kernel, y = start["kernel"][0, 0], self.window.y
+        lens, is_disc = round_blur(self.grey, len(kernel), self.window.noise)
+        if not is_disc and kernel.max() < PEAKED and oddness(kernel) < ODD:
+            lens = kernel
+        chains = [Chain(y, first, first, y.new_ones(RINGS + 1)) for first in (lens, kernel)]
+        return {**_stored(chains), "kernel": start["kernel"], "is_shake": y.new_zeros(1, 1)}
+
+    def step(self, problem: Problem, state: State) -> State:
+        if not self.shows_blur:
+            return state
+        chains, is_shake = _chains(state), bool(state["is_shake"])
+        rivalry = max(1, round(RIVALRY * self.sweeps))
+        for kind in (False, True) if self.sweep < rivalry else (is_shake,):
+            chains[kind] = self._moved(problem, chains[kind], kind)
+        if self.sweep == rivalry - 1:
+            is_shake = self._favours_the_shake(*chains)
+        averaged = self.sweep + 1 - self.sweeps + round(AVERAGED * self.sweeps)
+        kernel = state["kernel"].lerp(chains[is_shake].kernel, 1 / max(1, averaged))
+        return {**_stored(chains), "kernel": kernel, "is_shake": torch.full_like(state["is_shake"], is_shake)}
+
+    def blocks(self, state: State, start: Blocks) -> Blocks:
+        return {**start, "kernel": state["kernel"]}
+
+    def _level(self, is_shake: bool) -> float:
+        return self.falling(*LEVELS[is_shake], FALL)
+
+    def _moved(self, problem: Problem, chain: Chain, is_shake: bool) -> Chain:
+        window, sigma, passed = self.window, self._level(is_shake), chain.passed
+        x, uncertainty = window.posterior(chain.kernel, chain.scene, sigma**2 * passed[self.ring])
+        drawn, noise = noise_like(x.expand(2, -1, -1), SEED + self.sweep)
+        x = x + DRAW[is_shake] * window.picture(uncertainty.sqrt() * window.spectrum(drawn))
+        (scene,) = self.denoised(problem, (x + sigma * noise)[None], sigma)
+        if self.sweep % PROBE_EVERY == 0:
+            (opposite,) = self.denoised(problem, (x - sigma * noise)[None], sigma)
+            passed = self._passed((scene - opposite) / (2 * sigma), noise)
+        misfit = window.quadratic(chain.kernel, scene, sigma**2 * passed[self.ring])
+        if self.sweep > 1:  # the first step may go to another kind of kernel, which is no trend
+            misfit = replace(misfit, around=chain.kernel + MOMENTUM * (chain.kernel - chain.before))
+        if is_shake:
+            return Chain(scene, shake(misfit, chain.kernel, self.of_kernels), chain.kernel, passed)
+        return Chain(scene, lens_blur(misfit, chain.kernel), chain.kernel, passed)
+
+    def _passed(self, response: Tensor, noise: Tensor) -> Tensor:
+        window = self.window
+        products = window.spectrum(torch.stack([response, noise]) * window.seen) * window.spectrum(noise).conj()
+        out, into = in_rings(products.real, self.ring, RINGS + 1)
+        return (out / into).nan_to_num(1).clamp(0.02, 1)
+
+    def _favours_the_shake(self, lens: Chain, shaken: Chain) -> bool:
+        """Each scene favours its own kernel. The mean of the two verdicts is the trapezoid rule for their odds."""
+        size, gain = self.window.size, 0.0
+        of_lens, of_shake = transfer_of(lens.kernel, size), transfer_of(shaken.kernel, size)
+        shift = shift_by(centroid(shaken.kernel), size)
+        for is_shake, chain in enumerate((lens, shaken)):
+            variance = self._level(bool(is_shake)) ** 2 * chain.passed[self.ring]
+            pair = (of_lens * shift, of_shake) if is_shake else (of_lens, of_shake * shift.conj())
+            worse, better = (self.window.misfit(transfer, chain.scene, variance) for transfer in pair)
+            gain += (worse - better) / 2
+        cost = PIXEL_COST * self.grey.numel() + ENTRY_COST * shaken.kernel.numel()
+        return gain > cost and oddness(shaken.kernel) > ODD
+
+
+def _stored(chains: list[Chain]) -> State:
+    return {
+        f"{field.name}s": torch.stack([getattr(one, field.name) for one in chains])[None] for field in fields(Chain)
+    }
+
+
+def _chains(state: State) -> list[Chain]:
+    return [Chain(*(state[f"{field.name}s"][0, kind] for field in fields(Chain))) for kind in (0, 1)]
