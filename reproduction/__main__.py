@@ -1,10 +1,11 @@
 import argparse
 from pathlib import Path
 
-from . import blind, curves, denoising
+from . import blind, bounds, curves, denoising
 from .sweeps import DATA, SWEEPS, sweep
 
 OTHERS = {
+    "bounds": bounds.table,
     "liu2021/denoising": denoising.table,
     "liu2021/s_rec": curves.s_rec_histograms,
     "liu2021/residuals": curves.residuals,

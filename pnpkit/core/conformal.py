@@ -39,6 +39,8 @@ class Prediction:
 
     size: float
     widths: Tensor
+    unseen: float = 0.0
+    """The share of the pixels that lie in places which nothing measures."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ FAINT_NOISE = 1e-3
 """Of white. An estimate below this counts as no noise."""
 SAME_UNITS = 2.0
 """An input's white may lie this many times beyond those of the calibration images, and still be in their units."""
+LEAST_HOLE = 0.01
 UNEXPLAINED = 0.05
 """Of the variation of y: what may be left beyond the noise when a calibration image is the one that was measured."""
 
@@ -85,7 +86,7 @@ class ErrorBounds:
         if len(calibration.trials) < (ample := 2 * least_images(self._coverage) + 1):
             inferred.append(f"With fewer than {ample} calibration images, the error map is much wider than it need be.")
         warnings = [f"The error bound may not cover {as_percent(self._coverage)}, since {why}." for why in bound.doubts]
-        return Bounded(bound, [*warnings, *_out_of_range(bound), *self._store.warnings], inferred)
+        return Bounded(bound, [*warnings, *_out_of_range(bound), *_holes(bound), *self._store.warnings], inferred)
 
     def _require_a_known_problem(self) -> None:
         with self._spec.blame("calibration"):
@@ -199,6 +200,15 @@ def _white_of(stated: float | None, images: Tensor) -> float:
 
 def _power_of_two(value: float) -> float:
     return 2.0 ** round(math.log2(value))
+
+
+def _holes(bound: Bound) -> list[str]:
+    if (share := bound.prediction.unseen) < LEAST_HOLE:
+        return []
+    return [
+        f"Nothing measures {share:.0%} of the pixels. The error map counts all pixels alike, so it may miss most of "
+        "those and still keep its promise."
+    ]
 
 
 def _out_of_range(bound: Bound) -> list[str]:

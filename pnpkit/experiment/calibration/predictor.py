@@ -79,7 +79,8 @@ def predicted(results: Tensor, errors: Tensor, is_unseen: Tensor, scale: float) 
     size = math.sqrt(power.double().mean())
     detail = math.sqrt((results - _smoothed(results, DETAIL)).abs().double().square().mean())
     widths = _smoothed(power, NEIGHBOURHOOD) ** (FLATTENING / 2)
-    return Prediction(scale * size * (size / max(size, detail)) ** STEEPNESS, scale * widths)
+    size *= (size / max(size, detail)) ** STEEPNESS
+    return Prediction(scale * size, scale * widths, float(is_unseen.float().mean()))
 
 
 def _smoothed(images: Tensor, width: float) -> Tensor:
