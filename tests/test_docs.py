@@ -28,7 +28,16 @@ def _beside_the_examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/specs.md", "docs/deepinv.md", "docs/ci.md", "docs/blind.md", "docs/energy.md"]
+    "page",
+    [
+        "README.md",
+        "docs/specs.md",
+        "docs/deepinv.md",
+        "docs/ci.md",
+        "docs/blind.md",
+        "docs/energy.md",
+        "docs/bounds.md",
+    ],
 )
 def test_python_blocks_run(page):
     assert blocks(page, "python")
@@ -61,7 +70,13 @@ def test_the_plugin_tutorial(cli):
 
 @pytest.mark.parametrize(
     ("page", "index", "command"),
-    [("specs", 0, "verify"), ("energy", 0, "verify"), ("blind", 1, "verify"), ("sweeps", 0, "sweep")],
+    [
+        ("specs", 0, "verify"),
+        ("energy", 0, "verify"),
+        ("blind", 1, "verify"),
+        ("bounds", 1, "verify"),
+        ("sweeps", 0, "sweep"),
+    ],
 )
 def test_the_spec_on_a_page_succeeds(cli, page, index, command):
     Path("spec.yaml").write_text(blocks(f"docs/{page}.md", "yaml")[index])

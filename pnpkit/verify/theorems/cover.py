@@ -10,7 +10,7 @@ from ..verdicts import digits
 
 class Cover(Theorem):
     result, topic = "COVER", "Calibrated error"
-    citation = "Vovk et al. 2005 and Angelopoulos et al. 2022"
+    citation = "split conformal prediction, and Angelopoulos et al. 2022"
     schemes, any_solver, about_the_run = (), True, False
 
     def premises(self, study: Study) -> Iterator[Premise]:
@@ -38,7 +38,9 @@ class Cover(Theorem):
             "for images of another kind, or if the method was trained or tuned on the calibration images"
         )
         if bounds[0].trial is None:
-            statement += ". The operator and the kind of noise must be exactly as stated"
+            statement += (
+                ". The operator and the kind of noise must be exactly as stated, and an estimated noise level right"
+            )
         grounds = (
             f"{min(len(cohort.calibration.trials) for cohort in cohorts)} calibration images; the largest bound is "
             f"{digits(max(bound.rms for bound in bounds))}"
