@@ -11,7 +11,7 @@ PROBLEMS = {
     "Block CS, 25%": ({"type": "block_cs", "ratio": 0.25}, 0.0),
     "Blur 1.6, noise 0.01": ({"type": "blur", "sigma": 1.6}, 0.01),
 }
-SETS = {"bsd68": (128, 2), "brain25": (None, 4)}
+SETS = {"bsd68": (128, 2), "brain25": (192, 4)}
 """The crop, and every how many images one is an input. The others calibrate."""
 
 

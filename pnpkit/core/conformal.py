@@ -1,6 +1,7 @@
 """From images whose error is known to a bound for another image.
 
-The bound on the RMS error is split conformal prediction, and the map is conformal risk control (Angelopoulos et al. 2022).
+The bound on the RMS error is split conformal prediction, and the map is conformal risk control
+(Angelopoulos et al. 2022).
 """
 
 import math

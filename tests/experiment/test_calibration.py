@@ -145,6 +145,13 @@ def test_a_stack_needs_stacks_to_keep_the_promise():
     assert "single slices stood in" in " ".join(by_slices.warnings) and not by_stacks.bound.doubts
 
 
+def test_a_volume_that_is_one_image_gets_one_bound():
+    volumes, operator = tiles(40).view(10, 4, 16, 16), {"type": "blur", "sigma": [0.5, 1, 1]}
+    (item,) = solve({"images": volumes[9], "axes": "zyx"}, list(volumes[:9]), operator=operator, prior="wavelet")
+    assert item.error_map.shape == item.image.shape == (1, 4, 16, 16) and not item.bound.doubts
+    assert item.bound.trial.error == pytest.approx(rms(item.image - item.truth), rel=1e-4)
+
+
 def test_the_bound_is_in_the_units_of_the_result():
     (unit,), (large,) = (
         solve({"images": gain * tiles(1, first=200), "noise": gain * 0.02, "scale": gain}) for gain in (1, 1024)

@@ -127,27 +127,24 @@ class ErrorBounds:
 
     def _conversion(self, entry: Input, solved: Solved, selection: Selection, inferred: list[str]) -> float:
         """From the calibration images' units to the input's. It is a power of 2, so that inputs can share it."""
-        own = self._white(entry, solved)
-        whites = [_white_of(example.entry.white, example.truth) for example in selection.examples]
-        if min(whites) / SAME_UNITS <= own <= max(whites) * SAME_UNITS:
+        if entry.truth is None and self._spec.fidelity.simulated_count:  # a result keeps the photons, but not the peak
+            own = solved.scale * float(solved.images.abs().mean())
+            theirs = [float(example.truth.abs().mean()) for example in selection.examples]
+        else:
+            own = _white_of_input(entry, solved)
+            theirs = [_white_of(example.entry.white, example.truth) for example in selection.examples]
+        if min(theirs) / SAME_UNITS <= own <= max(theirs) * SAME_UNITS or not (own and median(theirs)):
             return 1.0
-        factor = _power_of_two(own / median(whites))
+        factor = _power_of_two(own / median(theirs))
         inferred.append(f"The calibration images were multiplied by {factor:g}, to be as bright as the input.")
         return factor
-
-    def _white(self, entry: Input, solved: Solved) -> float:
-        if entry.truth is not None:
-            return _white_of(entry.white, entry.truth)
-        if self._spec.fidelity.simulated_count:  # the number of photons is no matter of units
-            return solved.scale * brightest(solved.images) or 1.0
-        return _white_of(entry.white if entry.is_picture else None, solved.scale * solved.images)
 
     def _noise(self, entry: Input, solved: Solved, inferred: list[str]) -> float:
         """In the input's units. An estimate is rounded, so that inputs can share it."""
         if self._spec.data.noise is not None or not any(solved.noises):
             return self._spec.data.noise or 0.0
         estimate = solved.scale * median(solved.noises)
-        noise = _power_of_two(estimate) if estimate > FAINT_NOISE * self._white(entry, solved) else 0.0
+        noise = _power_of_two(estimate) if estimate > FAINT_NOISE * _white_of_input(entry, solved) else 0.0
         inferred.append(f"The calibration images were measured with a noise of {noise:.3g}; data.noise states it.")
         return noise
 
@@ -189,6 +186,12 @@ class ErrorBounds:
 
 def _unit_noise(y: Tensor) -> Tensor:
     return torch.full_like(y, 1 + 1j if y.is_complex() else 1)
+
+
+def _white_of_input(entry: Input, solved: Solved) -> float:
+    if entry.truth is not None:
+        return _white_of(entry.white, entry.truth)
+    return _white_of(entry.white if entry.is_picture else None, solved.scale * solved.images)
 
 
 def _white_of(stated: float | None, images: Tensor) -> float:

@@ -20,6 +20,7 @@ from ...spec.model import Spec
 from ..provenance import versions
 
 PACKAGE = Path(__file__).parents[2]
+WHICH_PIXELS = ("images", "sample", "measurements", "shape", "axes", "crop", "grey")
 DEPTH = 4
 """How far into a Python object its parts are followed."""
 
@@ -29,9 +30,10 @@ def fingerprint(*parts: Any) -> str:
 
 
 def of_method(spec: Spec) -> str:
-    """All of a spec but its data and its checks, with the code that carries it out."""
+    """All of a spec but its images and its checks, with the code that carries it out."""
     components = (spec.operator, spec.fidelity, spec.prior, spec.solver)
-    data = (spec.data.scale, spec.data.noise is None, spec.data.measurements is None)
+    options = {name: value for name, value in spec.data if name not in WHICH_PIXELS}
+    data = (options | {"noise": spec.data.noise is None}, spec.data.measurements is None)
     return fingerprint(components, data, spec.seed, list(spec.registry.files), versions(spec.registry), _own_code())
 
 

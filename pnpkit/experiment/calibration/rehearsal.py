@@ -59,7 +59,8 @@ class Rehearsal:
         """`truth` and `noise` are in the input's units."""
         truth, unit = truth.to(groups[0].context.device), float(truth.abs().max()) or 1.0
         if entry.truth is not None:
-            scale = units_of(self._spec, replace(entry, truth=truth), lambda: unit).scale
+            entry = replace(entry, truth=truth)
+            scale = units_of(self._spec, entry, lambda: unit).scale
             parts = zip(groups, truth / scale, strict=True)
             ys = [self._measured(entry, group, image, scale, noise / scale) for group, image in parts]
         else:
@@ -77,6 +78,7 @@ class Rehearsal:
         like = group.operator().image(group.black()).real
         picture = shaped(noise_like(like, seed=0), 0.5, knee=1 / 16)
         picture = (0.5 + picture / (2 * picture.abs().max()))[0]
+        entry = entry if entry.truth is None else replace(entry, truth=picture[None])
         setup, _ = self._setup(entry, group, self._measured(entry, group, picture, 1.0, 0.02), 1.0)
         state = setup.solver.step(setup.problem, setup.solver.init(setup.problem, setup.start))
         return [self.clean(group, picture), state["x"]]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.fidelity import Blocks, Fidelity
+from ...core.problem import Problem
 from ...core.setup import Setup
 from ...core.tensors import dot, flat, noise_like, norm, unflat, unit
 from ...solvers.answer import as_result, final_blocks
@@ -47,7 +48,7 @@ class _Pulled(Fidelity):
         return self.inner.prox(z + gamma * self.force, gamma)
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
-        return self.inner.prox_from(guess, z + gamma * self.force, gamma)
+        return Problem(self.inner, {}, rough_prox=True).prox(z + gamma * self.force, gamma, guess)
 
     def smoothness(self, block: str) -> float:
         return self.inner.smoothness(block)
