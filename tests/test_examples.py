@@ -19,7 +19,7 @@ def test_an_example_reconstructs_and_verifies(file):
 def test_the_tuning_example_fills_its_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = runpy.run_path(str(ROOT / "examples/tuning/own_denoiser.py"))["main"](steps=20, crop=15, iterations=2)
-    assert len(table) == 6 and table["Mine, untuned", "Deblurring"].psnr > 15
+    assert len(table) == 6 and table["Wavelets", "Deblurring"].convergence == "proved, not reached"
     assert Path("out/tuned/table.tex").exists()
 
 
