@@ -9,7 +9,7 @@ import torch
 
 import pnpkit.api  # noqa: F401  (so that no timing includes an import)
 
-from . import acceleration, denoisers, features, interfaces, solvers
+from . import acceleration, denoisers, features, interfaces, scanners, solvers
 from .harness import Settings
 
 TABLES = {
@@ -20,6 +20,9 @@ TABLES = {
     "fixed-points": solvers.fixed_points,
     "jacobians": denoisers.jacobians,
     "tv": denoisers.total_variation,
+    "projector": scanners.projector,
+    "tooth": scanners.tooth,
+    "radial": scanners.radial,
     "start-up": interfaces.start_up,
     "interfaces": interfaces.whole_commands,
     "scaling": solvers.scaling,

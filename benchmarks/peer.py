@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 import pnpkit
-from pnpkit.core.structure import innermost
+from pnpkit.plugins.priors.wrappers import core_of
 
 
 def image(settings, size, name="set11/boats.tif"):
@@ -29,7 +29,7 @@ def our_prior(settings, config):
 
 def their_dncnn(settings, name, weight=1.0):
     """deepinv's DnCNN with these weights. It has no batch norm and no relaxation, so both are folded in."""
-    layers = innermost(our_prior(settings, settings.network(name))).chain.layers
+    layers = core_of(our_prior(settings, settings.network(name))).chain.layers
     model = deepinv.models.DnCNN(1, 1, depth=len(layers), bias=name == "DnCNN", pretrained=None)
     for module, layer in zip([model.in_conv, *model.conv_list, model.out_conv], layers, strict=True):
         module.weight.data.copy_(layer.weight * (-weight if module is model.out_conv else 1))

@@ -1,6 +1,7 @@
 """Objects and their scans, made without pnpkit."""
 
 import functools
+import re
 
 import numpy as np
 import skimage.data
@@ -17,6 +18,10 @@ def phantom(side):
 
 def error(x, truth):
     return float(np.linalg.norm(np.asarray(x).squeeze() - truth) / np.linalg.norm(truth))
+
+
+def estimated_noise(item):
+    return float(re.search(r"noise is estimated at ([^;]+);", " ".join(item.inferred))[1])
 
 
 def spokes(count, samples):

@@ -45,6 +45,7 @@ class Floored(Fidelity):
         super().__init__(inner.operator, inner.y)
         self.inner, self.weight, self.least = inner, weight, inner.least
         self.gaussian, self.is_like_squares = inner.gaussian, inner.is_like_squares
+        self.conditioning = inner.conditioning
 
     @property
     def signal(self) -> Tensor:

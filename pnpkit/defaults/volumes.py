@@ -4,16 +4,17 @@ A specimen is mostly dark and has no spectrum like that of pictures, so a first 
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool3d
 
-from ..core.fidelity import Fidelity
+from ..core.composition import Weighted
+from ..core.fidelity import Fidelity, working_eigenvalue
 from ..core.operator import Operator
-from ..core.operator_tools import largest_eigenvalue
 from ..core.positivity import bounded_step
-from ..core.tensors import middle_point, norm
+from ..core.tensors import middle_point, norm, ratio
 from .conditions import Conditions
 
 ROUNDS = (5, 10, 20, 40, 40)
@@ -26,16 +27,24 @@ CONTRAST = 0.4
 """The share of the objects' amplitude that stands for a picture's standard deviation."""
 
 
-def finest_noise(y: Tensor, where_bright: bool = False) -> float:
+def finest_noise(fidelity: Fidelity, where_bright: bool = False) -> float:
     """From the second difference along all three axes, where no microscope passes anything of the specimen.
 
     Shot noise grows with the light. `where_bright` gives it as it is in the objects, and not as it is on average.
     """
+    y = fidelity.signal
+    spread: Any = None
+    if isinstance(fidelity.operator, Weighted):  # whose weights are detail too
+        y, spread = ratio(y, root := fidelity.operator.root.like(y).expand_as(y)), root**-2
     detail, level = y, y
     for axis in (-3, -2, -1):
         if (inner := y.shape[axis] - 2) > 0:
             detail = detail.diff(2, axis) / math.sqrt(6)
             level = sum(level.narrow(axis, first, inner) for first in range(3))  # type: ignore[assignment]
+            if spread is not None:
+                spread = sum(c * spread.narrow(axis, first, inner) for first, c in enumerate((1 / 6, 4 / 6, 1 / 6)))
+    if spread is not None:
+        return float(norm(detail * spread.rsqrt())) / math.sqrt(max(1, int(spread.isfinite().sum())))
     if where_bright and (size := float(norm(weights := level - level.min()))) > 0:
         return float(norm(detail * (weights / size)))
     return float(norm(detail)) / math.sqrt(detail.numel())
@@ -49,8 +58,10 @@ def spreads_light(operator: Operator, like: Tensor) -> bool:
 
 def darkest(fidelity: Fidelity) -> float:
     """A value that the image lies above, if the stack has a flat background; 0 if not; below 0 if it is signed."""
+    if isinstance(fidelity.operator, Weighted):  # under which no background is flat
+        return 0.0
     signal, cell = fidelity.signal, [min(CELL, side) for side in fidelity.y.shape[2:]]
-    means, chance = avg_pool3d(signal, cell), finest_noise(signal) / math.sqrt(math.prod(cell))
+    means, chance = avg_pool3d(signal, cell), finest_noise(fidelity) / math.sqrt(math.prod(cell))
     lowest, usual = float(means.min()), float(means.median())
     if lowest < -6 * chance - 1e-3 * float(means.max()):
         return lowest
@@ -64,7 +75,7 @@ def positive_start(fidelity: Fidelity) -> Tensor:
     """A deconvolution with no prior, which stops once it explains the measurements to within their noise."""
     operator, signal = fidelity.operator, fidelity.signal
     x = torch.ones_like(operator.A_adjoint(signal))
-    x, noise = x * (signal.sum() / operator.A(x).sum()), finest_noise(signal) * math.sqrt(signal.numel())
+    x, noise = x * (signal.sum() / operator.A(x).sum()), finest_noise(fidelity) * math.sqrt(signal.numel())
     for steps in ROUNDS:
         x = bounded_step(fidelity, x, x, FREE_WEIGHT / fidelity.mean_curvature(), steps)
         if norm(operator.A(x) - signal) <= noise:
@@ -79,5 +90,5 @@ def measure_volume(fidelity: Fidelity, start: Tensor, noise: float, data_weight:
     # Unlike the standard deviation, this does not fall with the share of the stack that is empty.
     amplitude = float(norm(departure)) ** 2 / (float(departure.abs().sum()) or 1.0)
     contrast = max(CONTRAST * amplitude, 1e-4 * float(image.abs().max())) or 1e-12
-    lam = fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(fidelity.operator, start)
+    lam = working_eigenvalue(fidelity, start)
     return Conditions(noise / math.sqrt(lam), contrast, 0.0, data_weight, lam, is_stack=True)

@@ -71,7 +71,7 @@ class Survey:
             operator = fidelity.conditioning.evened() if fidelity.conditioning else fidelity.operator
             noise = estimate_noise(operator, fidelity.signal, not fidelity.gaussian, self.constants)
         else:  # a term for counts knows by itself where the noise is larger
-            noise = finest_noise(fidelity.signal, where_bright=fidelity.gaussian)
+            noise = finest_noise(fidelity, where_bright=fidelity.gaussian)
         # Compression takes away the fine detail in which noise would show, and leaves an error of its own.
         what = "error of the JPEG's compression" if self._coding_error > noise else "noise"
         noise = max(noise, self._coding_error)

@@ -8,7 +8,7 @@ from skimage.transform import iradon, iradon_sart, radon
 import pnpkit
 from pnpkit.core.operator_tools import data_prox
 from tests.helpers import dense, distance, picture, problem_of
-from tests.scans import error, phantom
+from tests.scans import error, estimated_noise, phantom
 
 
 def operator_of(x, **options):
@@ -78,7 +78,7 @@ def test_the_noise_is_estimated():
     (item,) = pnpkit.solve(
         data={"measurements": y}, operator={"type": "tomography", "angles": 60}, solver={"max_iter": 0}
     )
-    assert float(item.inferred[-1].split(" at ")[1].split(";")[0]) == pytest.approx(0.3, rel=0.1)
+    assert estimated_noise(item) == pytest.approx(0.3, rel=0.1)
 
 
 @pytest.mark.parametrize("operator", ["tomography", "noncartesian_mri"])

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from skimage.transform import radon
 
 import pnpkit
 from tests.helpers import dense, distance, picture, problem_of
-from tests.scans import error, phantom
+from tests.scans import error, estimated_noise, phantom
 
 X, BLUR = picture(8, 10, dtype=torch.float64), {"type": "blur", "sigma": 0.7, "padding": "circular"}
 
@@ -59,8 +60,6 @@ def test_simulated_noise_has_the_variance_that_the_weights_state():
 
 
 def test_weights_are_laid_out_as_the_data_are():
-    from skimage.transform import radon
-
     y, weights = radon(phantom(24), np.arange(0, 180, 5.0)), np.ones((24, 36))
     weights[:, 7] = 0
     operator = {"type": "tomography", "angles": 36, "centre": 12, "trust_values": True}
@@ -79,3 +78,12 @@ def test_weights_are_laid_out_as_the_data_are():
 def test_unusable_weights_are_refused(weights, operator, message):
     with pytest.raises(pnpkit.InputError, match=f"fidelity.*{message}"):
         problem_of(X, operator, fidelity=weighted(weights))
+
+
+def test_the_noise_of_a_weighted_stack_is_estimated():
+    rng = np.random.default_rng(0)
+    weights = rng.choice([0, 1, 4], (12, 24, 24), p=[0.02, 0.3, 0.68])
+    y = 1 + np.where(weights, 0.05 * rng.normal(size=weights.shape) / np.maximum(weights, 1) ** 0.5, 100)
+    parts = {"operator": {"type": "blur", "sigma": [1, 1, 1]}, "fidelity": weighted(weights), "solver": {"max_iter": 1}}
+    (item,) = pnpkit.solve(data={"measurements": y.astype("f4"), "axes": "zyx"}, **parts)
+    assert estimated_noise(item) == pytest.approx(0.05, rel=0.1) and abs(float(item.image.mean()) - 1) < 0.05
