@@ -100,8 +100,8 @@ def our_radial(settings, spokes):
     return lambda: error(pnpkit.solve(**parts, operator=operator)[0].image[0].cpu().numpy())
 
 
-def sigpys_radial(settings, spokes, weight):
-    """ESPIRiT from the gridded data, then TV, each with SigPy's default number of iterations."""
+def sigpys_radial(settings, spokes, weight, iterations=100):
+    """ESPIRiT from the gridded data, then TV. SigPy's default is 100 iterations."""
     import sigpy.mri
 
     trajectory, y, error = radial_brain(settings, spokes)
@@ -112,19 +112,23 @@ def sigpys_radial(settings, spokes, weight):
     def work():
         gridded = sigpy.fft(sigpy.nufft_adjoint(y * density, points, (8, 230, 180)), axes=(1, 2))
         maps = sigpy.mri.app.EspiritCalib(gridded, show_pbar=False).run()
-        return error(sigpy.mri.app.TotalVariationRecon(y, maps, weight, coord=points, show_pbar=False).run())
+        solver = sigpy.mri.app.TotalVariationRecon(y, maps, weight, coord=points, max_iter=iterations, show_pbar=False)
+        return error(solver.run())
 
     return work
 
 
 def radial(settings):
+    def cell(run):
+        return f"{run.value:.3f} in {duration(run.seconds)}"
+
     def rows():
         for spokes in (24, 34):
-            ours, theirs = measure(our_radial, settings, spokes), ["pip install sigpy", "-"]
+            theirs = ["pip install sigpy"] * 2
             if importlib.util.find_spec("sigpy"):
-                runs = [measure(sigpys_radial, settings, spokes, weight, warm=False) for weight in TV_WEIGHTS]
-                best = min(runs, key=lambda run: run.value)
-                theirs = [f"{best.value:.3f}", duration(best.seconds)]
-            yield spokes, *theirs, f"{ours.value:.3f}", duration(ours.seconds)
+                runs = {weight: measure(sigpys_radial, settings, spokes, weight, warm=False) for weight in TV_WEIGHTS}
+                best = min(runs, key=lambda weight: runs[weight].value)
+                theirs = [cell(runs[best]), cell(measure(sigpys_radial, settings, spokes, best, 300, warm=False))]
+            yield spokes, *theirs, cell(measure(our_radial, settings, spokes))
 
-    table("Radial MRI of a brain", ["Spokes", "SigPy's error", "Its time", "pnpkit's error", "Its time"], rows())
+    table("Radial MRI of a brain", ["Spokes", "SigPy, 100 iterations", "SigPy, 300", "pnpkit"], rows())

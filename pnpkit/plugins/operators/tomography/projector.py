@@ -53,7 +53,7 @@ class ShearedSums:
         padding = (0, self.period - self.width, 0, self.blocks * self.block - self.height)
         rows = torch.fft.fft(torch.nn.functional.pad(planes, padding))
         blocks = (row.T.contiguous().view(self.period, self.blocks, self.block) for row in rows)
-        sums = [((block @ within) * of_blocks).sum(1).T for block in blocks]
+        sums = [(block @ within).mul_(of_blocks).sum(1).T for block in blocks]
         lines = torch.fft.irfft(torch.stack(sums) * self._filter.like(planes), FINENESS * self.period)
         return self._read(lines)
 
