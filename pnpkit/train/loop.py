@@ -34,7 +34,7 @@ MAX_SKIPPED = 10
 """Steps in a row whose gradient is not finite, before the run gives up."""
 MAX_LOSS = 6
 """A run that ends this many dB below its start has blown up."""
-_MAY_CHANGE = ("steps", "validate_every", "arithmetic", "precision")
+_MAY_CHANGE = ("steps", "validate_every", "arithmetic", "precision", "kept")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Training:
             data, seed = spec.data, spec.seed
             self.examples = Simulated(data, seed) if data.simulated else Pictures(data, self.reader, seed)
         self._build_network()
+        self._first = {name: tensor.clone() for name, tensor in self.network.stored().items()} if spec.kept else {}
         with spec.blame("task"):
             self.task = self._task()
         self.optimiser = Optimiser(self.network.to(self.device).parameters())
@@ -97,8 +98,10 @@ class Training:
         first, last = (fmean(self.history[at]["psnr"].values()) for at in (0, -1))
         if last < first - MAX_LOSS:
             self._blew_up(f"the held-out PSNR has fallen from {first:.1f} to {last:.1f} dB")
-        precision = getattr(torch, spec.precision)
-        tensors = {name: tensor.to(precision) for name, tensor in self.network.stored().items()}
+        tensors, precision = self.network.stored(), getattr(torch, spec.precision)
+        # The mean of two fits from one basin is often better than either (Wortsman et al. 2022).
+        tensors |= {name: tensors[name].lerp(first.to(self.device), spec.kept) for name, first in self._first.items()}
+        tensors = {name: tensor.to(precision) for name, tensor in tensors.items()}
         self.folder.write(WEIGHTS, to_bytes(tensors, self._card()))
         return Trained(self.folder.path / WEIGHTS, self.history)
 

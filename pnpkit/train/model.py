@@ -95,6 +95,7 @@ class TrainSpec(Located):
     start: Weights | None = Field(
         None, description="In place of network: weights to go on from, by file or bundled name."
     )
+    kept: float = Field(0, ge=0, lt=1, description="The share of the starting weights in those that are written.")
     task: Annotated[
         DenoiseTask | UnrollTask | StationaryTask,
         one_of(DenoiseTask, UnrollTask, StationaryTask),
@@ -118,6 +119,8 @@ class TrainSpec(Located):
     def _one_network(self) -> Self:
         if not isinstance(self.network, EnergyNetworkConfig):  # which can take over the weights of a unet
             self.at_most_one_of("network", "start")
+        if self.kept and (self.start is None or self.network):
+            raise ValueError("kept mixes the result with a start of the same kind; give start and no network")
         if self.teacher and not isinstance(self.task, DenoiseTask | StationaryTask):
             raise ValueError(f"the task {self.task.type} takes no teacher; remove it")
         return self

@@ -54,6 +54,20 @@ def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(train, mon
     assert not same_weights("whole", "other")
 
 
+def test_a_share_of_the_start_can_be_kept(train):
+    from safetensors.torch import load_file
+
+    train("first")
+    for folder, kept in (("plain", 0), ("mixed", 0.25)):
+        assert train(folder, network=None, start="first/weights.safetensors", kept=kept, seed=1)[0] == 0
+    first, plain, mixed = (load_file(f"{folder}/weights.safetensors") for folder in ("first", "plain", "mixed"))
+    assert not same_weights("first", "plain")
+    for name in first:
+        torch.testing.assert_close(mixed[name], 0.25 * first[name] + 0.75 * plain[name])
+    status, output = train("bare", kept=0.5)
+    assert status == 2 and "give start" in output
+
+
 def test_held_out_images_are_not_trained_on(train):
     train("before")
     (held,) = card("before")["training"]["settings"]["data"]["images"]["held_out"]
