@@ -235,7 +235,7 @@ def test_whatever_changes_the_error_changes_the_key(tried, tmp_path):
         lambda: np.save(kernel, np.ones((3, 5)) / 15),
         lambda: net.bias.data.add_(1e-3),
         lambda: strength.insert(0, 0.8),
-        lambda: parts.update(solver={"max_iter": 5}),
+        lambda: parts.update(solver={"type": "pnp_pgm", "max_iter": 5}),
         lambda: parts.update(dtype="float64"),
         lambda: parts.update(seed=1),
         lambda: parts.update(data={"images": tiles(1, first=200), "noise": 0.01}),
