@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from ..provenance import versions
 
 PACKAGE = Path(__file__).parents[2]
 WHICH_PIXELS = ("images", "sample", "measurements", "shape", "axes", "crop", "grey")
+VERSIONED = {"pnpkit", "torch", "deepinv", *sys.stdlib_module_names}
 DEPTH = 4
 """How far into a Python object its parts are followed."""
 
@@ -91,7 +93,7 @@ def _of_object(value: Any, depth: int) -> Any:
 
 def _source(definition: Any) -> str:
     """Its name, and its text unless a version or `_own_code` stands for that."""
-    if definition.__module__ and definition.__module__.partition(".")[0] not in ("pnpkit", "torch", "deepinv"):
+    if definition.__module__ and definition.__module__.partition(".")[0] not in VERSIONED:
         with contextlib.suppress(OSError, TypeError):  # typed at a prompt, or compiled
             return inspect.getsource(definition)
     return str(definition.__qualname__)

@@ -26,6 +26,7 @@ NEIGHBOURHOOD, FLATTENING = 2.5, 2 / 3
 """The map is the RMS error within this many pixels, to a power that spends less width on the worst places."""
 UNSEEN, UNSEEN_ERROR = 0.01, 0.5
 """A place is unseen below this share of the mean sensitivity, and is then off by this share of the contrast."""
+DRAWS = 8
 LEAST = 1e-6
 """Of white. No predictor is zero, so that no ratio is undefined."""
 
@@ -66,7 +67,9 @@ def mirrored(index: Tensor, length: int) -> Tensor:
 
 def unseen(operator: Operator, like: Tensor) -> Tensor:
     """Where the measurements say nothing, as in a hole. The second solve fills that in as the first did."""
-    response = operator.image(operator.gram(noise_like(like, seed=0))).abs().square()
+    y = operator.A(like.clone())
+    draws = torch.cat([operator.A_adjoint(operator.measured(noise_like(y, seed))) for seed in range(DRAWS)])
+    response = operator.image(draws).abs().square().mean(0, keepdim=True)  # the diagonal of A'A
     sensitivity = _smoothed(response / (response.max() or 1.0), NEIGHBOURHOOD / 2)
     return sensitivity < UNSEEN * sensitivity.mean()
 
