@@ -37,6 +37,8 @@ def _beside_the_examples(tmp_path, monkeypatch):
         "docs/blind.md",
         "docs/energy.md",
         "docs/bounds.md",
+        "docs/tomography.md",
+        "docs/noncartesian-mri.md",
     ],
 )
 def test_python_blocks_run(page):

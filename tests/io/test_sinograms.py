@@ -193,3 +193,18 @@ def test_small_dense_objects_are_no_faults():
     beads = 0.1 * X
     beads[[12, 30, 25], [20, 33, 10]] = 5
     assert read(radon(beads, ANGLES)).scan.geometry.seen.all()
+
+
+def test_a_resolved_spec_loads_again_and_its_files_are_recorded(tmp_path):
+    np.save("y.npy", np.exp(-ROWS[0])), np.savetxt("angles.txt", ANGLES)
+    for angles in (36, "angles.txt", ANGLES.tolist()):
+        spec = pnpkit.load(data={"measurements": "y.npy"}, operator={"type": "tomography", "angles": angles, "flat": 1})
+        experiment = Experiment(pnpkit.load(spec.resolved()))
+        assert error(experiment.inputs[0].measured, ROWS[0]) < 1e-9
+        assert len(experiment.provenance()["inputs"]) == 1 + (angles == "angles.txt")
+
+
+@pytest.mark.data
+def test_the_tooth_is_read_as_it_is(research_data):
+    entry = read(research_data / "ct/tooth.h5", None)
+    assert entry.shape == (1, 640, 640) and entry.scan.geometry.centre == pytest.approx(296, abs=1)

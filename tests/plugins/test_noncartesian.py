@@ -117,3 +117,15 @@ def test_each_bundled_prior_reconstructs_with_maps_from_the_data(prior, most):
     data = {"measurements": (1e-5 * (KSPACE + noise)).astype("c8"), "shape": [32, 32]}
     (item,) = pnpkit.solve(data=data, operator={"type": "noncartesian_mri", "trajectory": TRAJECTORY}, prior=prior)
     assert error(1e5 * item.image.abs(), X) < most and item.stop != "max_iter" and not item.warnings
+
+
+def test_a_readout_with_both_ends_gives_an_even_size():
+    both_ends = np.linspace(-0.5, 0.5, 64)[:, None] * -2 * TRAJECTORY[:, :1]
+    assert read(trajectory=both_ends, maps=None, shape=None).shape == (1, 64, 64)
+
+
+@pytest.mark.data
+def test_the_real_heart_is_read_as_it_is(research_data):
+    file = research_data / "kspace/cardiac_radial.mat"
+    entry = read({"file": file, "key": "rawdata"}, {"file": file, "key": "k"}, maps=None, shape=None)
+    assert entry.shape == (1, 256, 256) and entry.measured.shape == (1, 12, 256, 25)

@@ -97,7 +97,9 @@ def _size_in_fov(points: np.ndarray) -> Size:
 def _size_from_spacing(points: np.ndarray) -> Size:
     if (step := _spoke_spacing(points)) is None:
         raise InputError("only straight, evenly sampled spokes tell the image's size; add data.shape: [height, width]")
-    return round(1 / step), round(1 / step)
+    side = round(1 / step)
+    side += side % 2 == 1 and side + 1 in points.shape[:-1]  # a readout that has both -0.5 and 0.5
+    return side, side
 
 
 def _spoke_spacing(points: np.ndarray) -> float | None:
