@@ -130,6 +130,17 @@ def test_the_gpu_gives_the_cpus_picture(operator, prior):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("operator", ["tomography", "noncartesian_mri"])
+def test_the_gpu_gives_the_cpus_picture_of_a_scan_with_weights(operator):
+    data = {"images": picture(32, dtype=torch.float64), "noise": 0.01}
+    views = pnpkit.build(data=data, operator=operator, prior="identity").problem.y.shape[-2]
+    fidelity = {"type": "least_squares", "weights": torch.linspace(0.5, 1, views)[:, None]}
+    parts = {"data": data, "operator": operator, "fidelity": fidelity, "solver": {"max_iter": 10}}
+    on_cpu, on_gpu = (pnpkit.solve(**parts, device=device)[0] for device in ("cpu", "cuda"))
+    assert on_gpu.image.is_cuda and distance(on_gpu.image.cpu(), on_cpu.image) < 1e-4
+
+
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     "parts", [*({"prior": prior} for prior in PRIORS.values()), {"operator": zoo.Shear(adjoint=zoo.border)}]
 )

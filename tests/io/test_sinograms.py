@@ -110,6 +110,12 @@ def test_an_axis_off_centre_is_found(angles, offset):
     assert read(y, angles).scan.geometry.centre == pytest.approx(34 + offset, abs=0.15)
 
 
+def test_a_stated_axis_that_the_views_contradict_is_used_with_a_warning():
+    entry = read(CLEAN, centre=26)
+    assert entry.scan.geometry.centre == 26 and "axis at bin 24.0, not 26" in entry.warnings[0]
+    assert "do not fit their angles" in read(CLEAN, np.roll(ANGLES[::-1], 9), centre=24).warnings[0]
+
+
 def test_a_whole_turn_about_one_end_of_the_detector_sees_all_of_the_object():
     angles = np.arange(0, 360, 4.0)
     item = solved(radon(X, angles).T[:, 16:], angles)
@@ -195,6 +201,7 @@ def test_small_dense_objects_are_no_faults():
     assert read(radon(beads, ANGLES)).scan.geometry.seen.all()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_resolved_spec_loads_again_and_its_files_are_recorded(tmp_path):
     np.save("y.npy", np.exp(-ROWS[0])), np.savetxt("angles.txt", ANGLES)
     for angles in (36, "angles.txt", ANGLES.tolist()):

@@ -94,6 +94,15 @@ def find_axis(views: Views, angles: np.ndarray, ctx: ScanContext) -> float:
     return centre
 
 
+def check_axis(views: Views, angles: np.ndarray, centre: float, ctx: ScanContext) -> None:
+    """One that the spec states is used, whatever the views show."""
+    found, doubt = estimate_axis(views, angles)
+    if doubt:
+        ctx.warn(f"The views do not fit their angles: {doubt}. Check the angles' order and range.")
+    elif found and abs(found.centre - centre) > max(0.75, 4 * found.error):
+        ctx.warn(f"The views show the axis at bin {found.centre:.1f}, not {centre:g}. Without centre, that is used.")
+
+
 def _by_mass(views: Views, angles: np.ndarray) -> tuple[Estimate, float] | None:
     """The axis, and by how many bins the centres of mass miss their sinusoid beyond what noise explains."""
     values, angles = views.above_air[views.are_sound], angles[views.are_sound]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from ....registry import ArraySource, OperatorConfig
 from ....registry.fields import array_source
@@ -10,17 +10,18 @@ from ....registry.fields import array_source
 MAX_VIEWS, DEFAULT_VIEWS = 100_000, 60
 
 
-def _number_or_array(value: Any, info: ValidationInfo) -> Any:
+def _number_or_array(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """Each kind is validated by itself, so that an error speaks of that kind alone."""
     if value is None or (isinstance(value, int | float) and not isinstance(value, bool)):
-        return value
+        return handler(value)
     if getattr(value, "shape", None) == ():
-        return value.item()
+        return handler(value.item())
     return ArraySource.model_validate(array_source(value), context=info.context)
 
 
 NumberOrArray = Annotated[
     float | ArraySource | None,
-    PlainValidator(_number_or_array, json_schema_input_type=float | str | list | ArraySource | None),
+    WrapValidator(_number_or_array, json_schema_input_type=float | str | list | ArraySource | None),
 ]
 
 

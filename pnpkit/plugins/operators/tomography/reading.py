@@ -14,7 +14,7 @@ from ....core.image import Image
 from ....core.scan import Scan
 from ....registry import ArraySource, ScanContext
 from .angles import angles_beside, stated_angles
-from .axis import Views, counted_angles, find_axis
+from .axis import Views, check_axis, counted_angles, find_axis
 from .detector import line_integrals
 from .options import TomographyOptions
 from .parallel_beam import Geometry, filled, stated_centre
@@ -48,7 +48,10 @@ def read_sinograms(config: TomographyOptions, image: Image, ctx: ScanContext) ->
     views = Views(np.asarray(total), seen.any(0).mean(1) > 0.5)
     if config.angles is not None and not isinstance(config.angles, ArraySource):
         angles = counted_angles(views, config.span, ctx)
-    centre = find_axis(views, angles, ctx) if config.centre is None else stated_centre(config, bins)
+    if config.centre is None:
+        centre = find_axis(views, angles, ctx)
+    else:
+        check_axis(views, angles, centre := stated_centre(config, bins), ctx)
     size = ctx.shape[-2:] if ctx.shape else _size(angles, bins, centre, ctx)
     size = size * 2 if len(size) == 1 else size
     geometry = Geometry(angles, bins, centre, seen, _margins(views, angles, centre, size, ctx), any(views.cut_ends))
