@@ -81,6 +81,7 @@ def test_angles_in_text(text, tmp_path):
         ({"angles": np.random.default_rng(0).permutation(ANGLES)}, "do not fit their angles"),
         ({"angles": None}, "add angles"),
         ({"angles": 0.5}, "give a count"),
+        ({"flat": float("nan")}, "operator.flat: expected a finite"),
         ({"centre": 300}, "off the detector"),
         ({"dark": 100}, "add flat"),
         ({"flat": 60_000}, "same units"),

@@ -1,5 +1,6 @@
 """The options of `tomography`, which the code that builds it reads."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
@@ -12,6 +13,8 @@ MAX_VIEWS, DEFAULT_VIEWS = 100_000, 60
 
 def _number_or_array(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     """Each kind is validated by itself, so that an error speaks of that kind alone."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"expected a finite number, not {value}")
     if value is None or (isinstance(value, int | float) and not isinstance(value, bool)):
         return handler(value)
     if getattr(value, "shape", None) == ():
