@@ -9,13 +9,14 @@ import torch
 
 import pnpkit.api  # noqa: F401  (so that no timing includes an import)
 
-from . import acceleration, denoisers, features, interfaces, scanners, solvers
+from . import acceleration, denoisers, features, interfaces, scanners, solvers, volumes
 from .harness import Settings
 
 TABLES = {
     "networks": denoisers.networks,
     "learned": features.learned,
     "defaults": features.defaults,
+    "volumes": volumes.deconvolution,
     "sweeps": features.sweeps,
     "fixed-points": solvers.fixed_points,
     "jacobians": denoisers.jacobians,

@@ -11,6 +11,7 @@ from ..core.blind import BlindLeastSquares, BlindOperator, BlockSolver
 from ..core.descent import Minimiser
 from ..core.errors import InputError, suggest
 from ..core.fidelity import Blocks, Fidelity
+from ..core.limits import require_memory
 from ..core.positivity import STIFFNESS, Floored
 from ..core.prior import Prior
 from ..core.problem import Problem
@@ -32,6 +33,8 @@ from .value_range import usual_range, value_range
 
 Built = tuple[Prior, list[Prior], Schedule]
 """A block's prior, the stages before it, and the run that it was planned for."""
+REMEMBERED = 32
+"""About how many copies of a volume acceleration holds."""
 
 
 class Builder:
@@ -83,6 +86,8 @@ class Builder:
         if self.spec.solver.leaves_step_to_schedule and schedule.data_weight:
             solver = solver.with_step(schedule.data_weight / problem.fidelity.mean_curvature())
         with self.spec.blame("solver"):
+            if (x := start["x"]).ndim > 4 and not schedule.is_fixed and schedule.acceleration != "none":
+                require_memory((REMEMBERED, *x.shape[2:]), x.element_size(), "the history of a run to convergence")
             if isinstance(solver, BlockSolver):
                 solver.init(problem, start)
             if isinstance(solver, Minimiser):

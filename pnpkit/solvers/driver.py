@@ -91,7 +91,8 @@ def iterate(
     calls_after = []
     for k in range(max_iter + 1):
         if k == len(stages):
-            batch.settle(accelerator(acceleration, point), schedule.tol)
+            # With no step left to extrapolate, the memory of twenty iterates would be made for nothing.
+            batch.settle(accelerator(acceleration if k < max_iter else "none", point), schedule.tol)
         current = replace(problem, priors=stages[k]) if k < len(stages) else problem
         image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
