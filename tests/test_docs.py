@@ -36,6 +36,7 @@ def _beside_the_examples(tmp_path, monkeypatch):
         "docs/ci.md",
         "docs/blind.md",
         "docs/energy.md",
+        "docs/volumes.md",
         "docs/bounds.md",
         "docs/tomography.md",
         "docs/noncartesian-mri.md",

@@ -22,7 +22,7 @@ def bounded_step(fidelity: Fidelity, guess: Tensor, z: Tensor, gamma: float, ste
     """From `guess` towards the minimum of |x - z|^2 / 2 + gamma g(x) above the floor.
 
     These are accelerated projected gradient steps. As in Richardson-Lucy, a voxel's step grows with its brightness p:
-    the diagonal A'WAp / p lies above A'WA for any p > 0 (De Pierro 1993).
+    the diagonal A'WAp / p lies above A'WA for any p > 0.
     """
     operator, least, signal = fidelity.operator, fidelity.least, fidelity.signal
     assert least is not None

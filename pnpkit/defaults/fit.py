@@ -83,7 +83,8 @@ def main(
     side: Annotated[int, typer.Option(min=16, help="The side of their crops.")] = 96,
     rounds: Annotated[int, typer.Option(min=1)] = 2,
 ) -> None:
-    known = [field.name for field in fields(Constants)]
+    # No grey picture bears on the constants for stacks and for colour.
+    known = [field.name for field in fields(Constants) if not field.name.startswith(("stack", "colour"))]
     try:
         if unknown := set(only or ()) - set(known):
             raise InputError(f"there is no constant {min(unknown)}; {suggest(min(unknown), known)}")

@@ -28,6 +28,6 @@ def _floor(fidelity: Fidelity, like: Tensor, survey: Survey) -> float | None:
     if least < 0 and fidelity.gaussian:
         survey.inferred.append("The stack has negative regions, so it is not taken to be light, which has none.")
         return None
-    floor = f"its flat background of {least * survey.scale:.4g}" if least > 0 else "0"
-    survey.inferred.append(f"The specimen is taken to be nowhere below {floor}; data.nonnegative: false allows that.")
+    floor = f"{least * survey.scale:.4g}, to judge by its darkest parts" if least > 0 else "0"
+    survey.inferred.append(f"The specimen is taken to be nowhere below {floor}; data.nonnegative: false lifts that.")
     return max(least, 0.0)

@@ -1,4 +1,4 @@
-# Block compressive sensing with the defaults, channel by channel.
+# Block compressive sensing of each channel, with the defaults.
 data: ../../data/images/colour
 operator: block_cs
 sweep:
