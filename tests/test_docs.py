@@ -76,7 +76,7 @@ def test_the_plugin_tutorial(cli):
     [
         ("specs", 0, "verify"),
         ("energy", 0, "verify"),
-        ("blind", 1, "verify"),
+        ("blind", 2, "verify"),
         ("bounds", 1, "verify"),
         ("sweeps", 0, "sweep"),
     ],

@@ -50,7 +50,7 @@ def _mention_a_bare_centre(mask: Tensor, ctx: BuildContext) -> None:
             "aliases. It may have ghosts, or be shifted by a part of its size. Give guess, or sample two central lines."
         )
     elif not mask[*(slice(max(0, n // 2 - 2), n // 2 + 2) for n in mask.shape)].all():
-        ctx.warn("Fewer than four central lines are sampled, so the image may be unevenly shaded or have faint ghosts.")
+        ctx.warn("With fewer than four central lines the image can have strong ghosts. Sample more, or give guess.")
 
 
 def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
