@@ -85,9 +85,9 @@ def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list
     key = "measurements" if data.measurements else "images" if data.images else "sample"
     sources = data.measurements or data.images or [_sample(str(data.sample))]
     is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
-    inputs = []
+    axes, inputs = "zyx" if data.sample == "beads" else data.axes, []
     with spec.blame(*(place or ("data", key))):
-        for source, image in reader.images(sources if is_volume else unbatched(sources), data.axes):
+        for source, image in reader.images(sources if is_volume else unbatched(sources), axes):
             if image.map_sets > 1:
                 raise InputError(
                     f"{source} has {image.map_sets} sets along BART's dimension 4, which is for coil maps; take one "
@@ -97,7 +97,10 @@ def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list
                 image = image.noting("Transparency is left out of the reconstruction, and comes back with the result.")
             entry = _measurements(image, source, spec) if data.measurements else _ground_truth(image, source, spec)
             inputs.append(replace(entry, original=entry.original.without_values()))
-    return [replace(entry, name=name) for entry, name in zip(inputs, _names(inputs), strict=True)]
+    return [
+        replace(entry, name=name)
+        for entry, name in zip(inputs, [data.sample] if data.sample else _names(inputs), strict=True)
+    ]
 
 
 def as_slices(image: Image, source: ArraySource) -> np.ndarray:

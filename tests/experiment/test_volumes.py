@@ -79,6 +79,11 @@ def test_the_guarantees_carry_over(prior, check, result):
     assert report.ok and guarantee.applies and guarantee.basis == "certified", str(report)
 
 
+def test_the_simulated_stack_has_its_name_and_its_axes():
+    (item,) = pnpkit.solve(data={"sample": "beads", "crop": 8}, prior="identity", **QUICK)
+    assert item.name == "beads" and not any("was read as" in sentence for sentence in item.inferred)
+
+
 def test_a_sweep_of_every_prior_keeps_the_volume_whole():
     grid = Grid(ROOT / "examples/volume.yaml", {}, every=True)
     assert grid.axes["operator"] == [{"type": "blur", "sigma": [1.5, 0.8, 0.8]}]
