@@ -26,7 +26,7 @@ from ..spec.model import Spec
 from .blind_run import blind_run
 from .context import Context
 from .first_image import FirstImage
-from .floor import with_floor
+from .floor import tell_of_floor, with_floor
 from .groups import Group
 from .survey import Survey
 from .value_range import usual_range, value_range
@@ -76,8 +76,10 @@ class Builder:
         is_rough = spec.solver.leaves_step_to_schedule and schedule.is_fixed
         problem = Problem(fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_rough)
         solver = self._ready(solver, problem, start, schedule)
-        if isinstance(solver, Minimiser) and fidelity.least is not None:
-            problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
+        if fidelity.least is not None:
+            tell_of_floor(fidelity.least, schedule.is_fixed or isinstance(solver, Minimiser), survey)
+            if isinstance(solver, Minimiser):
+                problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
         setup = Setup(problem, solver, start, None, None, schedule, spikes, restart)
         return self._blind_run.completed(setup, built["x"][2]) if self._blind_run else setup
 

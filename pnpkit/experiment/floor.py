@@ -28,6 +28,13 @@ def _floor(fidelity: Fidelity, like: Tensor, survey: Survey) -> float | None:
     if least < 0 and fidelity.gaussian:
         survey.inferred.append("The stack has negative regions, so it is not taken to be light, which has none.")
         return None
-    floor = f"{least * survey.scale:.4g}, to judge by its darkest parts" if least > 0 else "0"
-    survey.inferred.append(f"The specimen is taken to be nowhere below {floor}; data.nonnegative: false lifts that.")
     return max(least, 0.0)
+
+
+def tell_of_floor(least: float, is_kept: bool, survey: Survey) -> None:
+    floor, grounds = f"{least * survey.scale:.4g}", ", to judge by its darkest parts" * (least > 0)
+    if is_kept:
+        sentence = f"The specimen is taken to be nowhere below {floor}{grounds}; data.nonnegative: false lifts that."
+    else:
+        sentence = f"This prior's fixed point may fall below the floor of {floor}; learned and energy keep to it."
+    survey.once("floor told", lambda: survey.inferred.append(sentence))

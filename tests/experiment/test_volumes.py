@@ -154,3 +154,18 @@ def test_a_classical_prior_suits_its_strength_to_a_few_photons(prior):
 def test_the_prox_of_counts_is_nowhere_negative():
     problem = problem_of(picture(8), "blur", "identity", fidelity={"type": "poisson", "photons": 2})
     assert problem.prox(torch.randn_like(problem.y), 0.1).min() == 0
+
+
+@pytest.mark.parametrize("prior", ["learned", "wavelet"])
+def test_the_floor_is_claimed_only_by_a_run_that_keeps_to_it(prior):
+    (item,) = pnpkit.solve(data={"images": SMALL, "noise": 0.02}, prior=prior, **QUICK)
+    (sentence,) = (sentence for sentence in item.inferred if "below" in sentence)
+    assert ("is taken to be" in sentence) == bool(item.image.min() >= 0) == (prior == "learned")
+
+
+@pytest.mark.parametrize("nonnegative", [True, False])
+def test_the_guarantee_of_a_descent_names_the_penalty_in_its_objective(nonnegative):
+    data = {"images": SMALL, "nonnegative": nonnegative}
+    report = pnpkit.check(data=data, prior="energy", checks=["adjoint"], budget=0.05, **QUICK)
+    descent = next(found for found in report.guarantees if found.result == "DESCENT")
+    assert descent.applies and ("below the floor" in descent.summary) == nonnegative

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ...core.energy import energy_of
+from ...core.positivity import Floored
 from ...core.schemes import Minimisation
 from ...core.structure import StepOnEnergy, TracedEnergy, Wrapped
 from ..certificates.proofs import Proof, vouched
@@ -93,6 +94,8 @@ class Descent(Theorem):
             "stationary point of F. That need not be the lowest point, nor near the truth. F includes a wall far "
             "beyond any picture. Given enough iterations, the run meets any tolerance above rounding"
         )
+        if isinstance(study.working.problem.fidelity, Floored):
+            statement += ". g includes a penalty on voxels below the floor, which they may still cross a little"
         if study.is_blind:
             statement += (
                 ". F also holds each block of the operator near where the warm-up left it, so nothing is proved "
