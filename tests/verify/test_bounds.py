@@ -134,3 +134,16 @@ def test_the_witness_is_two_results_of_run(tmp_path):
     assert float((second - first).norm()) / np.linalg.norm(dy) == pytest.approx(lower)
     assert pnpkit.replay(file, data=picture()).value == pytest.approx(lower)
     assert "witness's dy_as_image" in (tmp_path / "report.html").read_text().replace("&#39;", "'")
+
+
+def stable_of(report):
+    return next(found for found in report.guarantees if found.result == "STABLE")
+
+
+@pytest.mark.parametrize("weights", [None, np.full((8, 8), 1e4)])
+def test_an_amplification_says_if_it_is_of_weighted_measurements(weights):
+    fidelity, operator = {"type": "least_squares", "weights": weights}, {"type": "inpainting", "ratio": 1}
+    report = pnpkit.check(data=picture(8), operator=operator, fidelity=fidelity, prior="wavelet", checks=["stability"])
+    assert stable_of(report).amplification == pytest.approx(1 if weights is None else 0.01)
+    for summary in (stable_of(report).summary, report["stability"].summary):
+        assert ("root of its weight" in summary) == (weights is not None)

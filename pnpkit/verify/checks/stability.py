@@ -10,6 +10,7 @@ from ..guarantees import guarantee
 from ..search.perturbations import Answer, amplification, answer_to, worst_change
 from ..study import Study
 from ..theorems import StableConfig
+from ..theorems.stable import weighting
 from ..verdicts import Check, Interval, NotApplicable, Outcome, Reading, Witness, digits, percent
 
 STEPS = 20
@@ -55,12 +56,13 @@ class Stability(Check):
             return Outcome("failed", summary, witness=witness)
         upper, on_upper = _upper_end(study, pair)
         movement = part.scale * float((pair.second.image - pair.first.image).abs().square().mean().sqrt())
+        share = f"{percent(self.eps)} in the measurements{weighting(study)}"
         sentences = [
-            f"a change of {percent(self.eps)} in the measurements moves the picture by an RMS of {digits(movement)}, "
+            f"a change of {share} moves the picture by an RMS of {digits(movement)}, "
             f"which is |dx| = {digits(pair.ratio)} |dy|, at the same strength of the prior",
             on_upper,
         ]
-        domain = f"changes of {percent(self.eps)} in the measurements of {study.label}"
+        domain = f"changes of {share} of {study.label}"
         constants = {"amplification": Interval(min(pair.ratio, upper or math.inf), upper, domain, self.limit)}
         details = {"movement": movement, "change": part.scale * float(norm(pair.change))}
         if self.limit is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
+from ...core.composition import Weighted
 from ...core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
 from ..certificates.operators import on_all_images
 from ..certificates.priors import proved_lipschitz
@@ -20,6 +21,11 @@ from ..wording import kind_of_prior
 class _Limit:
     amplification: float
     grounds: str
+
+
+def weighting(study: Study) -> str:
+    """What must follow the word "measurements", where a length in y is not one in the user's data."""
+    return " (each times the root of its weight)" if isinstance(study.working.operator, Weighted) else ""
 
 
 def _theta(study: Study) -> Fraction:
@@ -78,7 +84,8 @@ class Stable(Theorem):
             yield Premise(name, f"the prior is not proved to be {kind}, nor the step to be a contraction")
 
     def conclusion(self, study: Study) -> Conclusion:
-        opening = "with the prior's strength and the step held, any fixed points for measurements y1 and y2"
+        measurements = f"measurements y1 and y2{weighting(study)}"
+        opening = f"with the prior's strength and the step held, any fixed points for {measurements}"
         if limit := study.shared(_limit):
             statement = f"{opening} have |x1 - x2| ≤ {digits(limit.amplification)} |y1 - y2|"
             return Conclusion(statement, grounds=limit.grounds, amplification=limit.amplification)
