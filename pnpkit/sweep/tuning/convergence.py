@@ -7,7 +7,10 @@ from ..cell import Result
 MEANINGS = {
     "proved": "the method is proved to converge on these problems, and every run reached its tolerance",
     "observed": "every run reached its tolerance, and no proof was found",
-    "proved, not reached": "the method is proved to converge, but a run used up its iterations first",
+    "proved, not reached": (
+        "the method is proved to converge if it has a fixed point, as descent on an energy always has, "
+        "but a run used up its iterations first"
+    ),
     "not reached": "a run used up its iterations, and no proof was found",
     "not shown": "the run is a fixed schedule, which seeks no fixed point",
     "diverged": "a run diverged",
