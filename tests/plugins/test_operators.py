@@ -158,3 +158,8 @@ def test_a_real_picture_is_deblurred_without_a_guess_at_what_lies_beyond_it(side
         for padding in (None, "reflect")
     )
     assert distance(default, truth) < min(0.05, distance(mirrored, truth) / 2)
+
+
+def test_denoising_measures_every_pixel():
+    setup = pnpkit.build(data={"sample": "camera", "crop": 9}, operator="denoising", prior="wavelet")
+    assert torch.equal(setup.problem.y, setup.truth)

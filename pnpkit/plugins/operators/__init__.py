@@ -211,6 +211,15 @@ class BlurConfig(SameSizeConfig, KernelConfig):
         return convolution(kernel, ctx.shape, self.padding or "reflect")
 
 
+class DenoisingConfig(SameSizeConfig):
+    """Every pixel is measured, so that only the noise is to be removed."""
+
+    type: Literal["denoising"] = "denoising"
+
+    def build(self, ctx: BuildContext) -> Operator:
+        return InpaintingConfig(ratio=1).build(ctx)
+
+
 class InpaintingConfig(SameSizeConfig):
     """Some pixels are measured and the others are lost."""
 
@@ -279,6 +288,7 @@ def pnpkit_components() -> list[type[ComponentConfig]]:
         MriConfig,
         ParallelMriConfig,
         BlurConfig,
+        DenoisingConfig,
         InpaintingConfig,
         DownsampleConfig,
         BlindMriConfig,
