@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -65,21 +65,28 @@ def embedded(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _bar(interval: Interval) -> dict[str, float | None]:
-    """Positions from 0 to 100. An unknown end runs to the edge."""
+def _vary(values: Sequence[float]) -> bool:
+    """Samples within 1% of each other would fill a single bin, which says no more than the number."""
+    return not all(math.isclose(value, values[0], rel_tol=0.01) for value in values)
+
+
+def _bar(interval: Interval) -> dict[str, float | None] | None:
+    """Positions from 0 to 100. An unknown end runs to the edge, and a single value gets no bar."""
     values = [v for v in (interval.lower, interval.upper, interval.limit) if v is not None and math.isfinite(v)]
+    if len(set(map(digits, values))) < 2:
+        return None
     positive = [value for value in values if value > 0]
     logarithmic = bool(positive) and max(positive) > 100 * min(positive)
 
     def coordinate(value: float) -> float:
         return math.log10(max(value, min(positive) / 100)) if logarithmic else value
 
-    low, high = min(map(coordinate, values), default=0.0), max(map(coordinate, values), default=0.0)
+    low, high = min(map(coordinate, values)), max(map(coordinate, values))
 
     def position(value: float | None) -> float | None:
         if value is None or not math.isfinite(value):
             return None
-        return 50.0 if high - low <= 1e-6 * abs(high) else round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
+        return round(15 + 70 * (coordinate(value) - low) / (high - low), 1)
 
     return {
         "lower": position(interval.lower),
@@ -90,7 +97,7 @@ def _bar(interval: Interval) -> dict[str, float | None]:
 
 def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, str]]:
     found = []
-    if check.details.get("samples"):
+    if _vary(check.details.get("samples", ())):
         limit = check.constants["mu"].limit if "mu" in check.constants else None
         found.append(
             (
@@ -98,7 +105,7 @@ def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, st
                 charts.histogram(check.details["samples"], searched_mu, limit),
             )
         )
-    if "curves" in check.details:
+    if "curves" in check.details and len(check.details["curves"]["error"]) > 1:
         found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
     return [(title, embedded(chart)) for title, chart in found]
 

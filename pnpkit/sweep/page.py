@@ -48,8 +48,14 @@ class Page:
         return sorted(self.axes[axis].items(), key=lambda entry: entry[1].rank())
 
     def html(self) -> str:
-        plots = {axis: embedded(png_of(self.plot(axis))) for axis, values in self.axes.items() if len(values) > 1}
+        ranked = [axis for axis, values in self.axes.items() if len(values) > 1]
+        plots = {axis: embedded(png_of(self.plot(axis))) if self._has_two_means(axis) else None for axis in ranked}
         return template("sweep.html.jinja").render(page=self, total=self.statuses.total(), plots=plots, most=MAX_TICKS)
+
+    def _has_two_means(self, axis: str) -> bool:
+        """A plot of fewer says no more than the ranking beside it."""
+        best, second = (tally for _, tally in self.ranking(axis)[:2])
+        return second.faults == best.faults and second.mean("seconds") is not None
 
     def plot(self, axis: str) -> Figure:
         """A value with more faults than another gets a cross below all the means, and no mean."""

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -69,7 +70,8 @@ def test_each_cell_is_solved_and_verified_as_its_own_spec_would_be(sweep):
     assert [row["status"] for row in rows()] == ["failed", "ok"] * 2
     assert float(rows()[2]["psnr"]) == pnpkit.solve("sweep.yaml", set={"operator.ratio": 0.6})[0].psnr
     page = Path("out/results.html").read_text(encoding="utf-8")
-    assert page.count('class="badge failed" title') == 2 and page.count("<img") == 2
+    assert page.count('class="badge failed" title') == 2 and page.count('class="ranking"') == 2
+    assert re.findall('<img [^>]* by (.*?)"', page) == ["operator.ratio"]  # only one prior has a mean to plot
 
 
 def test_a_method_sets_several_keys_together(sweep):
