@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PARALLEL := OMP_NUM_THREADS=1
 WORKERS ?= --numprocesses logical --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-lowest lint benchmark reproduce gpu
+.PHONY: demo test test-lowest lint docs pictures benchmark reproduce gpu
 
 demo: $(VENV)/installed
 	$(BIN)/pnpkit demo
@@ -22,6 +22,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m tests.components_page > docs/components.md
+	$(BIN)/python -m tests.api_page > docs/api.md
+
+pictures: $(VENV)/installed-dev
+	$(BIN)/python -m tests.pictures $(ARGS)
 
 benchmark: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -29,7 +29,7 @@ Device = str | torch.device
 
 @dataclass(frozen=True)
 class Result:
-    """The reconstructions, in the order of the inputs."""
+    """What `solve` returns: a sequence of one `Reconstruction` for each input, in the order of the inputs."""
 
     items: list[Reconstruction]
 
@@ -46,7 +46,11 @@ class Result:
 def solve(
     spec: SpecSource = None, /, *, device: Device = "auto", out: str | Path | None = None, **parts: Any
 ) -> Result:
-    """Reconstruct every input. `spec` and the keywords are those of `load`; `out` also writes the files."""
+    """Reconstruct every input, and return a `Result`. `spec` and further keywords are those of `load`.
+
+    `device="auto"` takes CUDA where there is one. With `out`, the files of `pnpkit run` are written to that folder.
+    An input that diverges raises nothing: its `stop` says so, and its `image` is None.
+    """
     experiment = Experiment(load(spec, **parts), device)
     done: dict[str, Reconstruction] = {}
     items = (done.setdefault(item.name, item) for item in reconstruct(experiment))
@@ -62,7 +66,11 @@ def solve(
 def check(
     spec: SpecSource = None, /, *, device: Device = "auto", out: str | Path | None = None, **parts: Any
 ) -> "Report":
-    """Run the spec's checks. `spec` and the keywords are those of `load`; `out` also writes the reports."""
+    """Run the spec's checks, and return a `Report`. `spec` and further keywords are those of `load`.
+
+    With `out`, the files of `pnpkit verify` are written to that folder. A check that fails raises nothing: read the
+    report's `ok`, or call its `raise_if_failed`.
+    """
     from .experiment.verification import Verification
 
     if out is None:
@@ -73,7 +81,7 @@ def check(
 
 
 def replay(witness: str | Path, spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> "Replay":
-    """Evaluate a witness again, with the spec stored in it or with another."""
+    """Evaluate a witness file again, with the spec stored in it or with another, and return a `Replay`."""
     from .experiment.replay import replay_witness
 
     return replay_witness(Path(witness), spec, device, parts)
@@ -86,7 +94,7 @@ def denoiser(
     output: Literal["image", "noise"] = "image",
     max_sigma: float | None = None,
 ) -> PriorConfig:
-    """A model as a prior, where it needs a noise level (`model(x, sigma)`) or outputs the noise.
+    """Make a prior of a model, where it needs a noise level (`model(x, sigma)`) or outputs the noise.
 
     With `sigma="auto"` it gets the schedule of the default prior. `max_sigma` is the highest level that it was
     trained for.
@@ -105,13 +113,13 @@ def energy(model: Callable[..., Tensor], *, sigma: float | Literal["auto"] = "au
 
 
 def build(spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> Setup:
-    """The problem, solver, start and truth for the first input, and the others that share its operator."""
+    """Return the `Setup` of the first input, and of the others that share its operator, without solving it."""
     experiment = Experiment(load(spec, **parts), device)
     return experiment.setup(experiment.groups[0], experiment.groups[0].slices)
 
 
 def to_deepinv(component: Operator | Prior) -> Any:
-    """An operator as a `LinearPhysics`, or a prior as a `Denoiser`."""
+    """Wrap an operator as deepinv's `LinearPhysics`, or a prior as its `Denoiser`. `build` gives both."""
     from .plugins.deepinv.export import ExportedDenoiser, ExportedPhysics
 
     if not isinstance(component, Operator | Prior):

@@ -3,22 +3,20 @@
 import re
 import shlex
 import shutil
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import skimage.data
+from PIL import Image
 
 import pnpkit
-from tests import components_page
+from tests import api_page, components_page, pictures
 from tests.helpers import ROOT
+from tests.pages import blocks, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +36,6 @@ def _beside_the_examples(tmp_path, monkeypatch):
         "docs/energy.md",
         "docs/volumes.md",
         "docs/bounds.md",
-        "docs/tomography.md",
         "docs/noncartesian-mri.md",
     ],
 )
@@ -50,11 +47,43 @@ def test_python_blocks_run(page):
             test()
 
 
-@pytest.mark.parametrize("page", ["docs/own-denoiser.md", "docs/sweeps.md"])
-def test_sweeps_from_python_run(page):
-    (block,) = blocks(page, "python")
-    exec(block, names := {})
-    assert len(names.get("table") or names["result"]) == 4
+def test_a_sweep_from_python_runs():
+    assert len(run_python("docs/sweeps.md")["result"]) == 4
+
+
+def test_an_own_denoiser_reaches_a_table_and_a_gate():
+    names = run_python("docs/own-denoiser.md")
+    assert len(names["table"]) == 4
+    (mark,) = names["test_my_denoiser"].pytestmark
+    assert [case.run().verdict for case in mark.args[1]] == ["passed", "passed", "failed"]
+
+
+@pytest.mark.parametrize("name", ["choosing", "photograph", "mri", "tomography", "stack"])
+def test_a_worked_example_improves_its_picture(name):
+    """The other two pictures are of examples that have tests of their own."""
+    panels = pictures.PICTURES[name]()
+    before, *_, after = (panel.psnr for panel in panels if panel.psnr is not None)
+    assert after > before + 2
+    with Image.open(pictures.FOLDER / f"{name}.png") as stored:
+        assert stored.size == pictures.sheet(panels).size
+
+
+def test_every_picture_is_small_and_can_be_made_again():
+    sizes = {file.stem: file.stat().st_size for file in pictures.FOLDER.iterdir()}
+    assert set(sizes) == set(pictures.PICTURES) and max(sizes.values()) < 150_000
+
+
+REMEDIES = re.findall(r"\| `(--set .*)` \|", (ROOT / "docs/photographs.md").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("options", REMEDIES)
+def test_each_remedy_for_a_photograph_writes_a_picture(cli, options):
+    photo, scratches = skimage.data.camera()[100:132, 200:232].copy(), np.zeros((32, 32), "uint8")
+    scratches[10] = 255
+    for name, image in {"photo": photo, "scratches": scratches, "kernel": np.full((3, 3), 255, "uint8")}.items():
+        Image.fromarray(image).save(f"{name}.png")
+    assert cli("run", "photo.png", *shlex.split(options), "--set", "solver.max_iter=5", "--figures", "0")[0] == 0
+    assert Path("out/photo.png").exists()
 
 
 def test_the_tuning_spec_succeeds(cli):
@@ -101,11 +130,20 @@ def test_the_readme_shows_the_demo_and_its_real_result():
 
 def test_the_readme_shows_what_verify_says_of_the_demo(cli):
     _, output = cli("verify", "examples/demo.yaml", "--set", "data.crop=16")
-    shown = blocks("README.md", "text")[0].partition("ok:")[2].splitlines()
-    for line in (
-        line for line in shown if not line.startswith(("adjoint", "fixed_points"))
-    ):  # those depend on the size
-        assert " ".join(line.split()) in output
+    _, ok, verdict = blocks("README.md", "text")[0].partition("ok:")
+    assert ok and output.startswith(" ".join((ok + verdict).split()))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
+def test_the_python_version_is_that_of_the_package(page):
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["requires-python"]
+    assert f"Python {required.removeprefix('>=')} or later" in (ROOT / page).read_text(encoding="utf-8")
+
+
+def test_the_api_page_is_current_and_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert page.strip() == api_page.page(), "run make docs"
+    assert [name for name in pnpkit.__all__ if f"### {name}\n" not in page] == ["hookimpl"]
 
 
 def test_the_components_page_is_current():

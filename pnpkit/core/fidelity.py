@@ -55,9 +55,11 @@ class Fidelity(ABC):
         """The Lipschitz constant of the gradient in one block."""
 
     @abstractmethod
-    def start(self) -> Blocks: ...
+    def start(self) -> Blocks:
+        """The first estimate of each block."""
 
     def gradient(self, blocks: Blocks, block: str) -> Tensor:
+        """The gradient of g in one block, by autograd unless it is overridden."""
         with torch.enable_grad():
             point = blocks[block].detach().requires_grad_()
             return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]

@@ -26,13 +26,15 @@ class Operator(ABC):
     """Whether lambda lies far above the gain of the detail that it measures, as it does for projections and spokes."""
 
     @abstractmethod
-    def A(self, x: Tensor) -> Tensor: ...
+    def A(self, x: Tensor) -> Tensor:
+        """The measurements of a batch of images, which is (batch, channel, height, width) for pictures."""
 
     @abstractmethod
     def A_adjoint(self, y: Tensor) -> Tensor:
         """The adjoint for the real inner product Re <a, b>."""
 
     def gram(self, x: Tensor) -> Tensor:
+        """A'A x. Override it where there is a quicker way."""
         return self.A_adjoint(self.A(x))
 
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor | None:

@@ -38,6 +38,7 @@ class Prior(ABC):
     """A denoiser D: a fixed map from images to images of the same shape."""
 
     bounds: Bounds = Bounds()
+    """What its author claims of it, which `verify` tests."""
     regulariser: Regulariser | None = None
     """What D is the proximal map of, for an MMSE denoiser or any other that has a smooth one."""
     energy: Energy | None = None
@@ -54,7 +55,8 @@ class Prior(ABC):
     """Whether it is discontinuous. It then has many fixed points, and extrapolation would change which is reached."""
 
     @abstractmethod
-    def denoise(self, x: Tensor) -> Tensor: ...
+    def denoise(self, x: Tensor) -> Tensor:
+        """D(x), for a batch of images."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.denoise(x)

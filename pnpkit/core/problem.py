@@ -15,7 +15,7 @@ from .prior import Prior
 
 @dataclass(frozen=True)
 class Problem:
-    """Methods take the blocks by name, or a bare tensor where the only block is "x"."""
+    """A data term and its priors. Methods take the blocks by name, or a bare tensor where the only block is "x"."""
 
     fidelity: Fidelity
     priors: Mapping[str, Prior]
@@ -25,14 +25,17 @@ class Problem:
 
     @property
     def operator(self) -> Operator:
+        """The measurement model A."""
         return self.fidelity.operator
 
     @property
     def prior(self) -> Prior:
+        """The denoiser D of the image."""
         return self.priors["x"]
 
     @property
     def y(self) -> Tensor:
+        """The batch of measurements."""
         return self.fidelity.y
 
     def select(self, images: Tensor | slice) -> "Problem":
@@ -43,6 +46,7 @@ class Problem:
         return self.fidelity.smoothness(block)
 
     def grad(self, x: Tensor | Blocks, block: str = "x") -> Tensor:
+        """The gradient of the data term g."""
         return self.fidelity.gradient(_named(x), block)
 
     def prox(self, z: Tensor, gamma: float, guess: Tensor | None = None) -> Tensor:
@@ -54,6 +58,7 @@ class Problem:
         return self.fidelity.prox(z, gamma)
 
     def denoise(self, z: Tensor, block: str = "x") -> Tensor:
+        """D(z)."""
         if self.on_prior_call:
             self.on_prior_call()
         return apply_prior(self.priors[block], z)

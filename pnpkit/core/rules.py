@@ -32,6 +32,8 @@ class ProofContext(Protocol):
 
 
 class Rule(ABC):
+    """Proves something about components, such as a Lipschitz bound or the spectrum of an operator."""
+
     classes: tuple[type, ...] = ()
     """The rule covers exactly these. A subclass may compute something else, so it needs a rule of its own."""
     vouches_for_code: bool = False

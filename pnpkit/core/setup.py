@@ -16,9 +16,13 @@ class Setup:
     """A problem that is ready to solve, with the truth where the measurements were simulated."""
 
     problem: Problem
+    """The `Problem`, in the units that the prior sees."""
     solver: Solver
+    """The `Solver`."""
     start: Blocks
+    """The first estimate of each block. The image is `start["x"]`."""
     truth: Tensor | None
+    """The batch of true images. None for real measurements."""
     operator_truth: Blocks | None = None
     """The further blocks that a blind problem was simulated with."""
     schedule: Schedule = field(default_factory=Schedule)

@@ -38,14 +38,17 @@ class Solver:
         self._step = step
 
     def step(self, problem: Problem, state: State) -> State:
+        """The next state. By default it is that of `scheme`."""
         if self.scheme is None:
             raise InputError(f"the solver {type(self).__name__} has neither a step nor a scheme; give it one of them")
         return self.scheme.step(problem, state, self.step_size(problem))
 
     def init(self, problem: Problem, start: Blocks) -> State:
+        """The first state, from the start of each block."""
         return self.scheme.init(problem, start) if self.scheme else dict(start)
 
     def auto_step(self, problem: Problem) -> float:
+        """The step size for `step: auto`."""
         return self.scheme.auto_step(problem) if self.scheme else 1 / problem.smoothness()
 
     def step_limit(self, problem: Problem) -> float | None:

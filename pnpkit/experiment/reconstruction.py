@@ -40,28 +40,40 @@ class Reconstruction:
     """One input's result, channel first and in the user's units. A volume reports its worst slice."""
 
     name: str
+    """The stem of the input's file."""
     image: Tensor | None = field(repr=False)
-    """None after divergence."""
+    """The result, on the device that solved it. None after divergence."""
     start: Tensor = field(repr=False)
+    """The estimate that the run began with."""
     truth: Tensor | None = field(repr=False)
+    """The true image. For real measurements it is None, and so are the scores."""
     measured: Tensor | None = field(repr=False)
     """The measurements, where they came from a file and are real."""
     stop: Stop
+    """Why the run ended: `converged`, `completed`, `max_iter` or `diverged`."""
     reason: str
+    """The same in words, with a remedy after a divergence."""
     iterations: int
+    """How many the solver took, with the warm-up."""
     prior_calls: int
+    """How often the denoiser was called."""
     residual: float
+    """The change that one more iteration would make, relative to the image."""
     seconds: float
+    """The time to build the components and to solve."""
     scale: float
+    """The image value that the prior saw as 1."""
     white: float = field(repr=False)
     """The top of the range that PSNR, SSIM and pictures refer to, if the truth lies in it."""
     history: list[float] = field(repr=False)
+    """The residual at each iteration."""
     blocks: Mapping[str, Tensor] = field(repr=False)
     """What a blind problem estimated beside the image, by name. Empty after divergence."""
     true_blocks: Mapping[str, Tensor] = field(repr=False)
     misfit: float | None = None
     """The RMS of Ax - y over the noise level: near 1 or below for a result that explains its data."""
     warnings: list[str] = field(default_factory=list)
+    """Reasons to doubt the result, as sentences."""
     inferred: list[str] = field(default_factory=list)
     """What neither the file nor the spec stated, as sentences."""
     objective: list[float] | None = field(default=None, repr=False)
@@ -87,23 +99,28 @@ class Reconstruction:
 
     @cached_property
     def psnr(self) -> float | None:
+        """In dB, against the truth."""
         return self._score(metrics.psnr, self.image)
 
     @cached_property
     def ssim(self) -> float | None:
+        """The structural similarity to the truth. None for an image under 11 pixels a side."""
         return self._score(metrics.ssim, self.image)
 
     @cached_property
     def rmse(self) -> float | None:
+        """The relative error |image - truth| / |truth|."""
         return self._score(metrics.rmse, self.image)
 
     def block_rmse(self, name: str) -> float | None:
+        """The relative error of a further block, if the blind problem was simulated."""
         if name not in self.true_blocks:
             return None
         return metrics.rmse(self.blocks[name].cpu().numpy(), self.true_blocks[name].cpu().numpy())
 
     @cached_property
     def start_psnr(self) -> float | None:
+        """The PSNR of `start`."""
         return self._score(metrics.psnr, self.start)
 
     def _score(self, metric: Callable[..., float | None], image: Tensor | None) -> float | None:

@@ -17,6 +17,8 @@ from .verification import Verification
 
 @dataclass(frozen=True)
 class Replay(Reading):
+    """What `replay` returns."""
+
     check: str
     recorded: str
     """The verdict and summary that came with the witness."""

@@ -28,7 +28,7 @@ def load(
     plugins: Iterable[object] = (),
     **parts: Any,
 ) -> Spec:
-    """Read and validate a spec.
+    """Read and validate a spec, which is the path of a YAML file, a mapping, or a spec that is already loaded.
 
     A data file or a folder in place of a spec is taken as `measurements`.
     Keywords replace top-level keys, and may hold arrays, modules and functions: `load(file, prior=net)`.

@@ -21,6 +21,8 @@ from .tuning.tables import Table
 
 @dataclass(frozen=True)
 class Sweep:
+    """What `sweep` returns: a sequence of rows, each a dictionary."""
+
     rows: list[Row] = field(repr=False)
     """Those of results.csv, in the order of the grid."""
     _summary: Summary = field(repr=False)
@@ -32,6 +34,7 @@ class Sweep:
 
     @property
     def ok(self) -> bool:
+        """Whether every cell is ok."""
         return set(self._summary.statuses) == {"ok"}
 
     def ranking(self, key: str) -> list[tuple[Value, Tally]]:

@@ -64,6 +64,8 @@ class Guarantee:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckResult(Outcome):
+    """How one check ended."""
+
     config: CheckConfig = field(repr=False)
     named: bool
     shape: tuple[int, ...]
@@ -73,10 +75,12 @@ class CheckResult(Outcome):
 
     @property
     def type(self) -> str:
+        """The check's name."""
         return self.config.type
 
     @property
     def succeeded(self) -> bool:
+        """Whether the verdict is the expected one, or without `expect` is certified, passed or measured."""
         if self.config.expect:
             return self.verdict == self.config.expect
         return self.verdict in ("certified", "passed", "measured")
@@ -101,6 +105,7 @@ class CheckResult(Outcome):
         return self.verdict + (", but uninformative" if self.says_little else "") + self.against_expectation
 
     def raise_if_failed(self) -> None:
+        """Raise an AssertionError, unless the check succeeded or is harmless."""
         __tracebackhide__ = True
         if not (self.succeeded or self.harmless):
             raise AssertionError(f"{self.type}: {self.headline}: {self.summary}")
@@ -126,16 +131,21 @@ def _ending(check: CheckResult) -> str:
 
 @dataclass(frozen=True)
 class Report:
+    """What `check` returns. `report["adjoint"]` is the `CheckResult` of the first check of that type."""
+
     checks: list[CheckResult]
+    """One `CheckResult` for each check."""
     guarantees: list[Guarantee]
+    """What each theorem says of the spec, under the keys of report.json."""
     convergence: str
-    """What was shown about it. `ok` says only that no claim failed, and that no run was seen to diverge."""
+    """What was shown about convergence. `ok` says only that no claim failed, and that no run was seen to diverge."""
     scope: str
     """Which of the data the checks saw."""
     provenance: Mapping[str, Any] = field(repr=False)
 
     @property
     def ok(self) -> bool:
+        """Whether some check succeeded, and nothing failed or ended in an error. It does not mean a proof."""
         return any(check.succeeded for check in self.checks) and not self._unsuccessful and not self._errors
 
     @property
@@ -194,11 +204,13 @@ class Report:
         return "\n".join([self.answer, f"Next: {self.advice}.", *answers, *checks])
 
     def raise_if_failed(self) -> None:
+        """Raise an AssertionError that holds the report, unless it is `ok`."""
         __tracebackhide__ = True
         if not self.ok:
             raise AssertionError(str(self))
 
     def as_dict(self, witness_files: Mapping[int, str] | None = None) -> dict[str, Any]:
+        """The content of report.json."""
         return {
             "version": 1,
             "ok": self.ok,

@@ -63,18 +63,24 @@ class Reading:
 
     what: str
     value: float
+    """The quantity that the claim is about, as it is now."""
     limit: float | None
     violated: bool
+    """Whether the witness violates the claim."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
+    """`certified`, `passed`, `failed`, `measured`, `not_applicable` or `error`."""
     summary: str
+    """The finding in words."""
     constants: Mapping[str, Interval] = field(default_factory=dict)
+    """Each constant by name, as an interval with `lower`, `upper` and `domain`."""
     informative: bool = True
     """False for a bound that holds but promises nothing."""
     witness: Witness | None = None
+    """The inputs behind the finding, under its `arrays`."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON values for plots and scripts."""
 

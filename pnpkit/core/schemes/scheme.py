@@ -31,7 +31,8 @@ class Scheme(ABC):
     """What follows "The run is proved to converge" in a report."""
 
     @abstractmethod
-    def step(self, problem: Problem, state: State, gamma: float) -> State: ...
+    def step(self, problem: Problem, state: State, gamma: float) -> State:
+        """The next state."""
 
     @property
     def symbol(self) -> str:

@@ -21,12 +21,14 @@ class Winner:
     """`ok`, or as in a sweep the worst that befell it on the validation or the test images."""
     message: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    """The values that were picked, by their dotted keys."""
     validation: float | None = None
     """The score that it was picked by."""
     psnr: float | None = None
     """The mean over the test images and seeds. None unless all of them were solved."""
     ssim: float | None = None
     convergence: str | None = None
+    """The verdict in the table, such as "proved" or "observed"."""
     edges: Mapping[str, str] = field(default_factory=dict)
     """The settings that are the "lowest" or the "highest" of their grid."""
     warnings: list[str] = field(default_factory=list)

@@ -34,15 +34,18 @@ _OWN_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "upsi
 
 
 class Table(Tuning):
-    """A tuning that can print itself."""
+    """What `tune` returns. `table[method, problem]` is a `Winner`."""
 
     def csv(self) -> str:
+        """The content of table.csv."""
         return _as_csv(self)
 
     def markdown(self) -> str:
+        """The content of table.md."""
         return _as_markdown(self)
 
     def latex(self) -> str:
+        """The content of table.tex."""
         return _as_latex(self)
 
     __str__ = _repr_markdown_ = markdown
