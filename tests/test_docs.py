@@ -73,10 +73,24 @@ def test_every_picture_is_small_and_can_be_made_again():
     assert set(sizes) == set(pictures.PICTURES) and max(sizes.values()) < 150_000
 
 
-REMEDIES = re.findall(r"\| `(--set .*)` \|", (ROOT / "docs/photographs.md").read_text("utf-8"))
+def tabled_options(page):
+    return re.findall(r"\| `(--set .*?)`", (ROOT / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("options", REMEDIES)
+@pytest.mark.parametrize("options", tabled_options("docs/mri.md"))
+def test_each_other_kind_of_scan_gives_an_image(cli, options):
+    names = run_python("docs/mri.md")
+    np.save("maps.npy", names["maps"])
+    if "complex" in options:
+        np.save("kspace.npy", names["kspace"][0])
+    if "ratio" in options:
+        full = np.fft.fft2(np.fft.ifftshift(names["head"] * names["maps"], (1, 2)), norm="ortho")
+        np.save("kspace.npy", np.fft.fftshift(full, (1, 2)).astype("complex64"))
+    assert cli("run", "kspace.npy", *shlex.split(options), "--set", "solver.max_iter=6", "--figures", "0")[0] == 0
+    assert np.load("out/kspace.npy").shape == (1, 128, 128)
+
+
+@pytest.mark.parametrize("options", tabled_options("docs/photographs.md"))
 def test_each_remedy_for_a_photograph_writes_a_picture(cli, options):
     photo, scratches = skimage.data.camera()[100:132, 200:232].copy(), np.zeros((32, 32), "uint8")
     scratches[10] = 255
