@@ -24,6 +24,7 @@ def run(
     """Reconstruct every input. Exits with 1 if any diverged."""
     loaded = load_spec(spec, settings, plugin)
 
+    from ..core.conformal import as_percent
     from ..experiment.experiment import Experiment
     from ..experiment.reconstruction import reconstruct
     from ..io.output import OutputFolder
@@ -51,7 +52,7 @@ def run(
     if len(rows) > 1 and all(row["psnr"] is not None for row in rows):
         print(f"mean PSNR {fmean(row['psnr'] for row in rows):.2f} dB")
     if loaded.calibration:
-        share = f"{100 * loaded.calibration.coverage:g}%"
+        share = as_percent(loaded.calibration.coverage)
         print(f"bound: on the RMS error, for {share} of images like the calibration images; maps are in *.error.npy")
     _print_notes(rows, "inferred", "inferred", MOST_INFERRED)
     _print_notes(rows, "warnings", "warning", None)

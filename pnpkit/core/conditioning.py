@@ -13,7 +13,7 @@ from .composition import Chain, Weighted
 from .krylov import Map, conjugate_gradients, spectral_measures
 from .operator import Operator
 from .space import ImageSpace
-from .tensors import Constant, noise_like
+from .tensors import Constant, middle_point, noise_like
 
 QUADRATURE = 12
 """The Lanczos steps that find the typical eigenvalue."""
@@ -105,9 +105,7 @@ def _typical_eigenvalue(operator: Operator, like: Tensor) -> float:
 @torch.no_grad()
 def _gains(operator: Operator, like: Tensor) -> Tensor:
     """The spectrum of the response to a point, under the triangular window of T. Chan's circulant (1988)."""
-    space, point = ImageSpace.of(like), like.new_zeros(like.shape)
-    point.view(space.channels, -1)[:, 0] = 1
-    response = torch.fft.ifftshift(operator.gram(torch.fft.fftshift(point, space.dims))[0].mean(0))
+    space, response = ImageSpace.of(like), torch.fft.ifftshift(operator.gram(middle_point(like))[0].mean(0))
     for axis, side in enumerate(space.sides):
         window = 1 - 2 * torch.fft.fftfreq(side, device=space.device).abs()
         response = response * window.view(-1, *[1] * (len(space.sides) - axis - 1))

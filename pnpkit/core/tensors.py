@@ -63,6 +63,12 @@ def middle_point(like: Tensor) -> Tensor:
     return point
 
 
+def mirrored(index: Tensor, length: int) -> Tensor:
+    """Where each index falls on an axis that is mirrored at both ends, however far outside it lies."""
+    index = index % (2 * length)
+    return torch.minimum(index, 2 * length - 1 - index)
+
+
 def taken(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """`index_select`, whose gradient on a GPU would add in an order that changes from run to run."""
     return x[(slice(None),) * axis + (index,)] if x.is_cuda and x.requires_grad else x.index_select(axis, index)

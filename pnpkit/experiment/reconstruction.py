@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core.conformal import Bound
 from ..core.fidelity import Blocks
 from ..core.setup import Setup
-from ..plugins.priors.levelled import is_rough
+from ..plugins.priors.levelled import runs_in_bfloat16
 from ..solvers.answer import as_result, final_blocks
 from ..solvers.driver import Solution, Stop, run
 from . import metrics
@@ -27,7 +27,7 @@ from .inputs import Input
 from .misfit import misfit
 from .sanity import require_true_adjoint
 from .units import Units
-from .volumes import joined, whole_volumes
+from .volumes import joined, stacked, whole_volumes
 
 Progress = Callable[[str, float], None]
 """Told what is being worked on, and the share of all the work that is done."""
@@ -95,7 +95,7 @@ class Reconstruction:
         if self.bound is None:
             return None
         widths = self.bound.half_widths
-        return whole_volumes(widths, len(self.start)) if widths.ndim > 4 else _stacked(list(widths))
+        return whole_volumes(widths, len(self.start)) if widths.ndim > 4 else stacked(list(widths))
 
     @cached_property
     def psnr(self) -> float | None:
@@ -195,7 +195,7 @@ def _solve(
     solutions = run(setup, progress)
     seconds = time.perf_counter() - began
     seconds /= sum(len(solution.history) for solution in solutions)
-    solved = []
+    solved, precision = [], _precision(setup)
     for row, (part, solution) in enumerate(zip(batch, solutions, strict=True)):
         fidelity, survey = setup.problem.select(slice(row, row + 1)).fidelity, experiment.survey(part)
         blocks, fit, warning = final_blocks(setup, solution, row), None, None
@@ -213,7 +213,7 @@ def _solve(
                 fit,
                 [*group.context.warnings, *survey.warnings, *filter(None, [warning])],
                 [*group.context.inferred, *survey.inferred],
-                _precision(setup),
+                precision,
                 0.0 if fit is None else survey.added_noise(fidelity),
                 warning is None,
             )
@@ -222,7 +222,7 @@ def _solve(
 
 
 def _precision(setup: Setup) -> str:
-    if any(map(is_rough, setup.schedule.warm_up.get("x", ()))):
+    if any(map(runs_in_bfloat16, setup.schedule.warm_up.get("x", ()))):
         return "bfloat16"
     return str(setup.start["x"].real.dtype).removeprefix("torch.")
 
@@ -261,10 +261,6 @@ def _with_bound(
     return replace(item, bound=found.bound, warnings=warnings, inferred=inferred)
 
 
-def _stacked(images: list[Tensor]) -> Tensor:
-    return images[0] if len(images) == 1 else torch.stack(images, dim=1)
-
-
 def _as_slices(entry: Input) -> Tensor | None:
     if entry.measured is None or not entry.is_volume:
         return entry.measured
@@ -295,8 +291,8 @@ def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconst
         inferred=_gathered([*entry.inferred, *units.inferred], [part.inferred for part in slices]),
         measured=None if entry.measured is None or entry.measured.is_complex() else _as_slices(entry),
         history=worst.history,
-        precision=min(part.precision for part in slices),
+        precision=min(part.precision for part in slices),  # the names sort as the precisions do
         objective=_total([solution.objective for solution in solutions]),
-        blocks={name: _stacked([solution.state[name][0] for solution in solutions]) for name in further},
-        true_blocks={name: _stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
+        blocks={name: stacked([solution.state[name][0] for solution in solutions]) for name in further},
+        true_blocks={name: stacked([part.true_blocks[name][0] for part in slices]) for name in slices[0].true_blocks},
     )

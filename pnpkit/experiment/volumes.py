@@ -44,9 +44,13 @@ def volumes_of(slices: Tensor, depth: int) -> Tensor:
 
 def joined(entry: Input, images: list[Tensor]) -> Tensor:
     """The images of an input as its result: (channel, height, width), or (channel, slice, height, width)."""
-    if len(images) == 1:
-        return images[0]
-    return whole_volumes(torch.stack(images), entry.channels) if entry.is_volume else torch.stack(images, dim=1)
+    is_several = entry.is_volume and len(images) > 1
+    return whole_volumes(torch.stack(images), entry.channels) if is_several else stacked(images)
+
+
+def stacked(images: list[Tensor]) -> Tensor:
+    """Slices as (channel, slice, height, width). A single one stays as it is."""
+    return images[0] if len(images) == 1 else torch.stack(images, dim=1)
 
 
 def whole_volumes(volumes: Tensor, channels: int) -> Tensor:

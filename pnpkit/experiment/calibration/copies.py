@@ -72,10 +72,14 @@ def _are_alike(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(has_detail and (a * b).sum() > ALIKE * sizes[0] * sizes[1])
 
 
-def planes_of(slices: Tensor) -> list[Plane]:
-    """From (slice, channel, *sides)."""
+def grey_planes(slices: Tensor) -> Tensor:
+    """From (slice, channel, *sides) to (plane, height, width)."""
     grey = (slices.abs() if slices.is_complex() else slices).double().mean(1)
-    return [Plane(plane) for plane in grey.reshape(-1, *grey.shape[-2:]).numpy()]
+    return grey.reshape(-1, *grey.shape[-2:])
+
+
+def planes_of(slices: Tensor) -> list[Plane]:
+    return [Plane(plane) for plane in grey_planes(slices).numpy()]
 
 
 def middle(planes: list[Plane]) -> Plane:

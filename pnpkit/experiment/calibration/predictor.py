@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ...core.conformal import Prediction
 from ...core.operator import Operator
-from ...core.tensors import noise_like
+from ...core.tensors import mirrored, noise_like
 
 SLOPE, PERIOD, SHIFT = 0.5, 16, 1.5
 """Of the zigzag that each line is moved by, in pixels."""
@@ -58,11 +58,6 @@ def _resampled(images: Tensor, axis: int, positions: Tensor) -> Tensor:
     for tap, weight in zip(taps, weights / weights.sum(0), strict=True):
         total += weight * images.gather(axis, mirrored(tap.long(), images.shape[axis]).expand(images.shape))
     return total
-
-
-def mirrored(index: Tensor, length: int) -> Tensor:
-    index = index % (2 * length)
-    return torch.minimum(index, 2 * length - 1 - index)
 
 
 def unseen(operator: Operator, like: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...core.conformal import Prediction, Trial
 from ...core.setup import Setup
-from ...core.tensors import noise_like
+from ...core.tensors import mirrored, noise_like
 from ...defaults.constants import Constants
 from ...defaults.noise import shaped
 from ...solvers.answer import as_result, final_blocks
@@ -22,7 +22,7 @@ from ..measuring import seed_of, with_noise
 from ..survey import Survey
 from ..timing import Stopwatch
 from ..units import brightest, units_of
-from .predictor import mirrored, predicted, unseen, warped
+from .predictor import predicted, unseen, warped
 
 
 @dataclass(frozen=True)

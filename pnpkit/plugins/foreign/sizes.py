@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ...core.tensors import mirrored
+
 Denoiser = Callable[[Tensor, float | None], Tensor]
 Size = tuple[int, int]
 
@@ -56,6 +58,4 @@ def _candidates(size: Size) -> list[Size]:
 
 def _mirrored(x: Tensor, axis: int, length: int) -> Tensor:
     """Repeating the border would draw its noise out into lines, and torch's own mirror reaches only one width."""
-    side = x.shape[axis]
-    places = torch.arange(length, device=x.device) % (2 * side)
-    return x.index_select(axis, torch.minimum(places, 2 * side - 1 - places))
+    return x.index_select(axis, mirrored(torch.arange(length, device=x.device), x.shape[axis]))

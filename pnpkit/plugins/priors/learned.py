@@ -78,7 +78,8 @@ def load_energy(ctx: BuildContext, file: Path, sigma: float | None, views: int, 
     assert level is not None
     prior = NetworkGradientStep(ctx.once(("density", file), lambda: FrozenDensity(network)), level, views)
     if teacher and not sigma and ctx.conditions().is_minimised:
-        prior.denoiser, prior.rough = frozen(ctx, teacher), _rough(ctx, frozen(ctx, teacher))
+        prior.denoiser = of_warm_up = frozen(ctx, teacher)
+        prior.rough = rough_form(ctx, of_warm_up)
     return prior
 
 
@@ -95,14 +96,11 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
     level = sigma or card.sigma or ctx.schedule(is_averaged=theta is not None).level
     assert level is not None
     prior = NetworkPrior(network, level, theta)
-    prior.rough = _rough(ctx, network)
+    prior.rough = rough_form(ctx, network)
     return prior
 
 
-def rough_or_exact(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor]:
-    return _rough(ctx, network) or network
-
-
-def _rough(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor] | None:
+def rough_form(ctx: BuildContext, network: Frozen) -> Callable[[Tensor, float], Tensor] | None:
+    """The network in bfloat16, where that is quicker and the spec has not asked for float64."""
     suits = isinstance(network.network, Unet) and ctx.dtype == torch.float32
     return network.in_bfloat16 if suits and bfloat16_pays_off(ctx.device) else None

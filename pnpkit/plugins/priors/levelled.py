@@ -74,6 +74,5 @@ def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
     return [with_core(prior, Stage(final, level, k, schedule), schedule, k) for k, level in enumerate(schedule.levels)]
 
 
-def is_rough(stage: Prior) -> bool:
-    """Whether its network runs in bfloat16."""
+def runs_in_bfloat16(stage: Prior) -> bool:
     return isinstance(core := core_of(stage), Stage) and core.denoiser is core.final.rough

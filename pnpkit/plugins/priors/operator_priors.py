@@ -18,7 +18,7 @@ from ..operators import coil_steps
 from ..operators.blind_mri import BlindFourier
 from ..operators.coil_fit import CentralKSpace
 from ..operators.kernel_steps import KernelSteps
-from .learned import Frozen, frozen, rough_or_exact
+from .learned import Frozen, frozen, rough_form
 from .linear import dct_rows
 
 COIL_SIDE = 48
@@ -117,7 +117,8 @@ def _noise(ctx: BuildContext) -> float:
 
 def _of_images(ctx: BuildContext) -> TurningDenoiser:
     """The joint steps read the blur off what a denoiser does, so they always use the one that they were made for."""
-    network = rough_or_exact(ctx, frozen(ctx, BUNDLED["learned"]))
+    exact = frozen(ctx, BUNDLED["learned"])
+    network = rough_form(ctx, exact) or exact
 
     def denoise(planes: Tensor, sigma: float, turns: int) -> Tensor:
         return network(planes[:, None].rot90(turns, (2, 3)), sigma)[:, 0].rot90(-turns, (1, 2))

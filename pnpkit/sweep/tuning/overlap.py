@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
+from ...experiment.calibration.copies import grey_planes
 from ...experiment.inputs import Input, read_inputs
 from ...io.reader import Reader
 from ...spec.document import Document
@@ -53,8 +54,7 @@ def _planes(inputs: list[Input]) -> Iterator[tuple[str, Tensor]]:
     for number, entry in enumerate(inputs):
         assert entry.truth is not None
         name = entry.source.file.name if entry.source.file else f"image {number}"
-        planes = (entry.truth.abs() if entry.truth.is_complex() else entry.truth).double().mean(1)
-        planes = planes.reshape(-1, *planes.shape[-2:])
+        planes = grey_planes(entry.truth)
         for index, plane in enumerate(planes):
             if len(planes) == 1 or plane.min() < plane.max():  # the empty slices of two volumes tell nothing
                 yield name + f" (slice {index})" * (len(planes) > 1), plane
