@@ -15,7 +15,7 @@ from pnpkit.accel.precision import full_precision
 from pnpkit.core.tensors import flat, unflat
 from pnpkit.solvers.acceleration import accelerator
 from pnpkit.solvers.batch import Batch
-from tests import zoo
+from tests import planted
 from tests.helpers import Residual, chain, distance, picture
 
 OPERATORS = [
@@ -142,7 +142,7 @@ def test_the_gpu_gives_the_cpus_picture_of_a_scan_with_weights(operator):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(
-    "parts", [*({"prior": prior} for prior in PRIORS.values()), {"operator": zoo.Shear(adjoint=zoo.border)}]
+    "parts", [*({"prior": prior} for prior in PRIORS.values()), {"operator": planted.Shear(adjoint=planted.border)}]
 )
 def test_the_gpu_gives_the_cpus_verdicts_even_with_tf32_on(parts, tf32):
     parts = {"data": picture(24), "operator": "mri", "budget": 0.5, **parts}

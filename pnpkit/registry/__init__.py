@@ -2,21 +2,19 @@
 
 from .components import (
     BuildContext,
-    CertificateConfig,
-    CheckConfig,
     ComponentConfig,
     DenoiserConfig,
     FidelityConfig,
     OperatorConfig,
     PriorConfig,
-    ScanContext,
     SolverConfig,
-    TheoremConfig,
 )
 from .discovery import Registry
 from .fields import ArrayRef, ArraySource, AutoOrPositive, Config, InputFile
 from .hooks import hookimpl
 from .references import CheckRef, FidelityRef, OperatorRef, PriorRef, SolverRef
+from .scans import ScanContext
+from .verification import CertificateConfig, CheckConfig, TheoremConfig
 
 __all__ = [
     "ArrayRef",

@@ -1,4 +1,4 @@
-"""One config base class for each kind of component. `build` imports the heavy code."""
+"""The config base classes of the parts of a problem, and what they are told. `build` imports the heavy code."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 from pydantic import Field, PositiveFloat
 
 from .fields import ArrayRef, ArraySource, AutoOrPositive, Config, Level
+from .scans import ScanContext
 
 if TYPE_CHECKING:
     import torch
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from ..core.image import Image, Voxel
     from ..core.operator import Operator
     from ..core.prior import Prior
-    from ..core.rules import Rule
     from ..core.scan import Scan
     from ..core.schedule import Schedule
     from ..core.solver import Solver
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from ..defaults.conditions import Conditions
 
 T = TypeVar("T")
-Verdict = Literal["certified", "passed", "failed", "measured", "not_applicable", "error"]
 TYPICAL_AMPLITUDE = 0.03
 """Of the noise that a prior removes from images in [0, 1]."""
 Acceleration = Literal["auto", "none", "nesterov", "anderson"]
@@ -130,30 +129,6 @@ class BuildContext(Protocol):
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, kept under `key` for all the builds of one experiment."""
-
-
-class ScanContext(Protocol):
-    """What `read_scan` is told. `image`, `infer` and `warn` are those of a `BuildContext`."""
-
-    @property
-    def source(self) -> ArraySource: ...
-
-    @property
-    def axes(self) -> str | None:
-        """`data.axes`."""
-
-    @property
-    def shape(self) -> tuple[int, ...] | None:
-        """`data.shape`."""
-
-    def for_shape(self, shape: tuple[int, ...] | None) -> ScanContext:
-        """The context of a part that sees an image of another size."""
-
-    def image(self, source: ArraySource) -> Image: ...
-
-    def infer(self, sentence: str) -> None: ...
-
-    def warn(self, sentence: str) -> None: ...
 
 
 class ComponentConfig(Config):
@@ -333,38 +308,6 @@ class SolverConfig(ComponentConfig):
 
     @abstractmethod
     def build(self, ctx: BuildContext) -> Solver: ...
-
-
-class TheoremConfig(ComponentConfig):
-    """No spec names a theorem: every installed one is applied to each report."""
-
-    kind = "theorem"
-
-    @abstractmethod
-    def build(self) -> Any:
-        """A `pnpkit.verify.Theorem`."""
-
-
-class CertificateConfig(ComponentConfig):
-    """A rule that proves something about components. No spec names one: every installed rule is asked."""
-
-    kind = "certificate"
-
-    @abstractmethod
-    def build(self) -> Rule: ...
-
-
-class CheckConfig(ComponentConfig):
-    kind = "check"
-    by_default: ClassVar[bool] = True
-    """Whether the check runs when a spec names none."""
-    failure_is_a_fault: ClassVar[bool] = True
-    """False for an assumption that sound methods fail too, so that `expect: failed` does not excuse a divergence."""
-    expect: Verdict | None = Field(None, description="Succeed only with exactly this verdict.")
-
-    @abstractmethod
-    def build(self) -> Any:
-        """A `pnpkit.verify.Check`."""
 
 
 KINDS = ("operator", "prior", "fidelity", "solver", "check", "theorem", "certificate")

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, WithJsonSc
 
 from ..core.errors import InputError
 from .components import (
-    CheckConfig,
     ComponentConfig,
     FidelityConfig,
     OperatorConfig,
@@ -17,6 +16,7 @@ from .components import (
 )
 from .discovery import Registry
 from .fields import errors_at
+from .verification import CheckConfig
 
 SCHEMA_MARK = "x-component"
 

@@ -12,7 +12,7 @@ import torch
 from ..accel.precision import full_precision
 from ..core.errors import InputError, one_line
 from ..registry import CheckConfig
-from ..registry.components import Verdict
+from ..registry.verification import Verdict
 from .coverage import Coverage, joined
 from .report import CheckResult
 from .study import Study

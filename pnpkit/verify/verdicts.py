@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.errors import InputError
-from ..registry.components import Verdict
+from ..registry.verification import Verdict
 from .errors import NotApplicable as NotApplicable
 
 if TYPE_CHECKING:

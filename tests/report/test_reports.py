@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 import pnpkit
 from pnpkit.registry import CheckConfig
 from pnpkit.verify import Check, Outcome
-from tests import zoo
+from tests import planted
 from tests.helpers import picture
 
 HOSTILE = '<script>document.title="x"</script> & a|b *c* [d](e) \x07'
@@ -120,7 +120,7 @@ def test_shared_files_hold_no_absolute_path(tmp_path):
     [
         {"prior": "gmm"},
         {"prior": "subspace", "solver": "pnp_admm"},
-        {"prior": "wavelet", "solver": zoo.Pgm(-1), "checks": ["fixed_points", "error_bound"]},
+        {"prior": "wavelet", "solver": planted.Pgm(-1), "checks": ["fixed_points", "error_bound"]},
     ],
 )
 def test_people_read_words_and_programs_read_ids(parts, tmp_path):

@@ -12,7 +12,7 @@ import pnpkit
 from pnpkit.registry import CheckConfig
 from pnpkit.verify import Check, Outcome, strategies
 from pnpkit.verify.search import lipschitz
-from tests import zoo
+from tests import planted
 from tests.helpers import check_one, picture, smooth
 
 
@@ -23,23 +23,23 @@ from tests.helpers import check_one, picture, smooth
         *((name, {}, "passed") for name in ("fixed_points", "error_bound")),
         ("prox", {"operator": "blur"}, "not_applicable"),
         ("operator_norm", {}, "certified"),
-        ("operator_norm", {"operator": zoo.Shear()}, "certified"),
+        ("operator_norm", {"operator": planted.Shear()}, "certified"),
         ("operator_norm", {"operator": {"type": "deepinv", "name": "Denoising"}}, "certified"),
         ("step_size", {}, "certified"),
-        ("step_size", {"operator": zoo.Shear()}, "certified"),
+        ("step_size", {"operator": planted.Shear()}, "certified"),
         ("step_size", {"solver": "pnp_admm"}, "certified"),
-        ("step_size", {"solver": zoo.Admm()}, "passed"),
+        ("step_size", {"solver": planted.Admm()}, "passed"),
         ("step_size", {"solver": "bc_pnp"}, "measured"),
         ("residual_lipschitz", {}, "measured"),
         ({"type": "residual_lipschitz", "max": 1}, {}, "passed"),
         ({"type": "nonexpansive", "firmly": True}, {}, "passed"),
-        ("nonexpansive", {"prior": zoo.Remembering()}, "not_applicable"),
+        ("nonexpansive", {"prior": planted.Remembering()}, "not_applicable"),
         ("nonexpansive", {"prior": torch.log}, "error"),
         ({"type": "bounded_residual", "max": 0.33}, {"prior": "wavelet"}, "certified"),
         ({"type": "s_rec", "min": 0.01}, {}, "passed"),
         ({"type": "s_rec", "domain": "subspace"}, {}, "not_applicable"),
         ({"type": "s_rec_range", "min": 0.9}, {"operator": {"type": "inpainting", "ratio": 1}}, "certified"),
-        ({"type": "s_rec_range", "min": 1e-4}, {"operator": zoo.Shear()}, "certified"),
+        ({"type": "s_rec_range", "min": 1e-4}, {"operator": planted.Shear()}, "certified"),
         ({"type": "s_rec_range", "min": 1e-4}, {"prior": lambda x: x.mean((2, 3), True).expand_as(x)}, "measured"),
         ("contraction", {}, "passed"),
         ("contraction", {"prior": {"type": "subspace", "frequencies": 2}}, "certified"),
@@ -54,7 +54,7 @@ def test_verdicts(check, parts, verdict):
 
 
 def test_expansion_is_a_failure_only_where_the_check_is_named():
-    report = pnpkit.check(data=picture(), operator={"type": "mri", "ratio": 0.6}, prior=zoo.one_pixel, budget=0.3)
+    report = pnpkit.check(data=picture(), operator={"type": "mri", "ratio": 0.6}, prior=planted.one_pixel, budget=0.3)
     assert report.ok and report["nonexpansive"].verdict == "measured"
     assert report["nonexpansive"].constants["lipschitz"].lower == pytest.approx(1.1)
     assert (report["error_bound"].verdict, report["error_bound"].informative) == ("passed", False)
@@ -130,7 +130,7 @@ def test_only_a_local_prior_is_searched_on_crops():
 
 
 def test_a_fault_at_one_of_several_sizes_is_found():
-    operator = zoo.Shear(adjoint=lambda x: x * (1 + x.shape[-1] % 2))
+    operator = planted.Shear(adjoint=lambda x: x * (1 + x.shape[-1] % 2))
     result = check_one("adjoint", [picture(), picture(top=20), picture(15)], operator)
     assert result.verdict == "failed" and "1x15x15" in result.summary
 

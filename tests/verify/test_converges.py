@@ -3,11 +3,11 @@
 import pytest
 
 import pnpkit
-from tests import zoo
+from tests import planted, zoo
 from tests.helpers import check_one, picture, smooth
 
 DRIFTING = {"data": picture(), "operator": "inpainting", "prior": lambda x: x + 1e-3, "budget": 0.1}
-UPHILL = DRIFTING | {"prior": "wavelet", "solver": zoo.Pgm(-1)}
+UPHILL = DRIFTING | {"prior": "wavelet", "solver": planted.Pgm(-1)}
 DRIFTING["solver"] = {"max_iter": 20}
 
 
@@ -38,7 +38,7 @@ def test_momentum_that_has_not_yet_blown_up():
 
 
 def test_a_fixed_schedule_that_is_running_away():
-    spec = pnpkit.load(data=picture(), operator="mri", solver=zoo.Pgm(-0.08), checks=["converges"], budget=0.1)
+    spec = pnpkit.load(data=picture(), operator="mri", solver=planted.Pgm(-0.08), checks=["converges"], budget=0.1)
     assert pnpkit.solve(spec)[0].stop == "completed" and pnpkit.check(spec).checks[0].verdict == "failed"
 
 

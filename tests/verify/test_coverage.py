@@ -6,7 +6,7 @@ import torch
 
 import pnpkit
 from pnpkit.registry import OperatorConfig, PriorConfig
-from tests import zoo
+from tests import planted
 from tests.helpers import check_one, picture, smooth
 
 FIRMLY = {"type": "nonexpansive", "firmly": True}
@@ -81,7 +81,7 @@ def test_a_proof_reaches_every_size_and_a_search_that_does_not_gives_no_verdict(
 
 
 def test_a_certificate_for_some_sizes_is_none_for_the_spec():
-    result = check_one("step_size", [picture(8), picture(8, top=9), picture(48)], zoo.Shear(), budget=0.1)
+    result = check_one("step_size", [picture(8), picture(8, top=9), picture(48)], planted.Shear(), budget=0.1)
     assert result.verdict == "passed" and result.constants["lambda"].upper is None
 
 

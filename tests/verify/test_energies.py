@@ -7,7 +7,7 @@ from torch.nn import functional
 import pnpkit
 from pnpkit.plugins.smoothness.ranges import Kink, NotShown
 from pnpkit.plugins.smoothness.trace import smooth_range
-from tests import zoo
+from tests import planted, zoo
 from tests.helpers import differences, edge_keeping, picture, quadratic
 
 
@@ -64,8 +64,8 @@ def test_an_energy_with_kinks_is_told_why_it_has_no_proof(layers, why):
     [
         {"prior": pnpkit.energy(lambda x: (x * (x - x.roll(1, 3))).sum())},
         {"prior": pnpkit.energy(lambda x: torch.where(x > 0, x**2, 2 * x**2).sum())},
-        {"prior": zoo.Declaring()},
-        {"prior": pnpkit.energy(quadratic), "solver": type("Own", (zoo.Descent,), {})()},
+        {"prior": planted.Declaring()},
+        {"prior": pnpkit.energy(quadratic), "solver": type("Own", (planted.Descent,), {})()},
     ],
     ids=["floor", "branch", "prior", "solver"],
 )

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import pnpkit
-from tests import zoo
+from tests import planted
 from tests.helpers import Residual, chain, picture, smooth
 
 LOW_COSINES = {"type": "subspace", "frequencies": 3}
@@ -25,7 +25,7 @@ def test_the_basis_follows_the_evidence():
     assert guarantees(["adjoint"], prior="wavelet")["AVG"].step_range == pytest.approx((0, 2))
     assert guarantees(["nonexpansive"], prior=smooth)["AVG"].basis == "sampled"
     assert guarantees(["adjoint"], prior=smooth)["AVG"].basis == "sampled"
-    assert guarantees(["adjoint"], prior="wavelet", operator=zoo.Shear())["AVG"].basis == "certified"
+    assert guarantees(["adjoint"], prior="wavelet", operator=planted.Shear())["AVG"].basis == "certified"
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
@@ -78,14 +78,14 @@ def test_an_injective_operator_gives_a_network_a_certified_rate():
 @pytest.mark.parametrize(
     ("checks", "parts"),
     [
-        (["step_size"], {"solver": zoo.Pgm(-1)}),
-        (None, {"solver": zoo.Pgm(-1)}),
-        (["nonexpansive"], {"operator": zoo.Shear(adjoint=zoo.border)}),
-        (None, {"operator": zoo.Shear(adjoint=zoo.border)}),
-        (["adjoint"], {"fidelity": zoo.HalfValue()}),
-        (["adjoint"], {"solver": zoo.Admm(dual=-1)}),
+        (["step_size"], {"solver": planted.Pgm(-1)}),
+        (None, {"solver": planted.Pgm(-1)}),
+        (["nonexpansive"], {"operator": planted.Shear(adjoint=planted.border)}),
+        (None, {"operator": planted.Shear(adjoint=planted.border)}),
+        (["adjoint"], {"fidelity": planted.HalfValue()}),
+        (["adjoint"], {"solver": planted.Admm(dual=-1)}),
         (["adjoint"], {"solver": "bc_pnp"}),
-        (["adjoint"], {"solver": "pnp_admm", "operator": zoo.Shear(proximal=zoo.gradient_step)}),
+        (["adjoint"], {"solver": "pnp_admm", "operator": planted.Shear(proximal=planted.gradient_step)}),
         (
             ["step_size"],
             {
@@ -208,7 +208,7 @@ def test_the_least_step_of_a_remedy_suits_every_input():
 def test_the_advice_can_be_followed():
     parts = {"data": picture(10), "prior": "wavelet", "budget": 0.05}
     faulty = pnpkit.check(
-        **parts, operator="inpainting", solver=zoo.Admm(dual=-1), checks=["converges", "fixed_points"]
+        **parts, operator="inpainting", solver=planted.Admm(dual=-1), checks=["converges", "fixed_points"]
     )
     assert faulty["converges"].verdict == "failed" and "fixed_points" in faulty.advice
     blind = pnpkit.check(**parts, operator="blind_blur", solver={"max_iter": 2}, checks=["adjoint"])

@@ -14,7 +14,7 @@ from pnpkit.core.composition import Chain, Stack
 from pnpkit.plugins.operators.inpainting import Inpainting
 from pnpkit.plugins.priors.wavelet import WaveletShrinkage
 from pnpkit.registry import CertificateConfig, hookimpl
-from tests import zoo
+from tests import planted
 from tests.helpers import ROOT, check_one, dense, picture, problem_of
 
 LARGE = 48
@@ -51,7 +51,7 @@ def exact(operator, side=8):
 @pytest.mark.parametrize(
     "operator",
     [
-        zoo.Shear(),
+        planted.Shear(),
         {"type": "deepinv", "name": "Downsampling", "args": {"factor": 2, "filter": "bicubic"}},
         {"type": "deepinv", "name": "MRI"},
     ],
@@ -64,24 +64,24 @@ def test_a_small_operator_is_proved_by_its_matrix(operator):
 
 
 def test_an_operator_in_float32_gets_a_margin_for_its_rounding():
-    upper = lam(zoo.Shear(forward=lambda y: y.float().to(y.dtype)))[1].upper
-    assert exact(zoo.Shear()) * (1 + 1e-6) < upper < exact(zoo.Shear()) * 1.001
+    upper = lam(planted.Shear(forward=lambda y: y.float().to(y.dtype)))[1].upper
+    assert exact(planted.Shear()) * (1 + 1e-6) < upper < exact(planted.Shear()) * 1.001
 
 
 @pytest.mark.parametrize(
     "forward", [torch.relu, lambda y: y + 1e-3, lambda y: y.clamp(-50, 50), lambda y: y / len(y), lambda y: y * y.abs()]
 )
 def test_a_map_that_is_not_linear_has_no_matrix(forward):
-    assert lam(zoo.Shear(forward=forward))[1].upper is None
+    assert lam(planted.Shear(forward=forward))[1].upper is None
 
 
 def test_a_large_operator_needs_a_rule_which_covers_its_class_alone():
-    class Louder(zoo.Shear):
+    class Louder(planted.Shear):
         pass
 
-    rule = plugin(zoo.Shear, pnpkit.Spectrum(4.0))
-    assert lam(zoo.Shear(), LARGE)[1].upper is None and lam(Louder(), LARGE, plugins=rule)[1].upper is None
-    result, found = lam(zoo.Shear(), LARGE, plugins=rule)
+    rule = plugin(planted.Shear, pnpkit.Spectrum(4.0))
+    assert lam(planted.Shear(), LARGE)[1].upper is None and lam(Louder(), LARGE, plugins=rule)[1].upper is None
+    result, found = lam(planted.Shear(), LARGE, plugins=rule)
     assert found.upper == pytest.approx(4) and "lab:mine, assuming that pigs fly" in result.summary
 
 
@@ -92,8 +92,8 @@ def test_a_rule_may_name_a_deepinv_physics():
 
 @pytest.mark.parametrize("spectrum", [(3.0,), (4.0, 3.0)])
 def test_a_rule_that_an_image_contradicts_is_an_error_even_unasked(spectrum):
-    parts = {"data": picture(8), "operator": zoo.Shear(), "prior": "wavelet", "budget": 0.1}
-    report = pnpkit.check(**parts, checks=["adjoint"], plugins=plugin(zoo.Shear, pnpkit.Spectrum(*spectrum)))
+    parts = {"data": picture(8), "operator": planted.Shear(), "prior": "wavelet", "budget": 0.1}
+    report = pnpkit.check(**parts, checks=["adjoint"], plugins=plugin(planted.Shear, pnpkit.Spectrum(*spectrum)))
     assert not report.ok and not any(found.applies for found in report.guarantees)
     assert any("contradicts the certificate" in found.summary for found in report.guarantees)
 
@@ -110,8 +110,8 @@ def test_a_composition_is_proved_from_its_parts(kind):
 
 
 def test_a_composition_takes_a_plugins_proof_and_its_assumptions():
-    rule = plugin(zoo.Shear, pnpkit.Spectrum(4.0))
-    twice = Chain([zoo.Shear(), Stack([zoo.Shear(), zoo.Shear()], picture(LARGE)[None])])
+    rule = plugin(planted.Shear, pnpkit.Spectrum(4.0))
+    twice = Chain([planted.Shear(), Stack([planted.Shear(), planted.Shear()], picture(LARGE)[None])])
     assert lam(twice, LARGE)[1].upper is None
     result, found = lam(twice, LARGE, plugins=rule)
     assert found.lower <= found.upper == pytest.approx(32) and "pigs fly" in result.summary

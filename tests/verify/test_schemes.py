@@ -8,7 +8,7 @@ import pnpkit
 from pnpkit.core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
 from pnpkit.registry import TheoremConfig, hookimpl
 from pnpkit.verify import Conclusion, Theorem, premises
-from tests import zoo
+from tests import planted
 from tests.helpers import Residual, chain, picture, smooth
 
 SOLVERS = ["pnp_pgm", "sd_red", "pnp_admm", "pnp_hqs"]
@@ -126,8 +126,8 @@ class Changing(Declared):
     ("solver", "verdict"),
     [
         (Declared(), "certified"),
-        (zoo.Admm(), "passed"),
-        (zoo.Red(), "passed"),
+        (planted.Admm(), "passed"),
+        (planted.Red(), "passed"),
         (Changing(), "not_applicable"),
         (type("OfASubclass", (pnpkit.Solver,), {"scheme": Lying()})(), "not_applicable"),
     ],
@@ -138,7 +138,7 @@ def test_a_plugins_solver_is_proved_only_if_its_step_is_the_schemes(solver, verd
 
 def test_no_answer_depends_on_the_checks():
     choices = (["adjoint"], ["error_bound", "residual_lipschitz", "fixed_points"], ["fixed_points", "nonexpansive"])
-    first, *others = (report_of(checks, prior=smooth, solver=zoo.Pgm()).guarantees for checks in choices)
+    first, *others = (report_of(checks, prior=smooth, solver=planted.Pgm()).guarantees for checks in choices)
     assert others == [first, first] and first[0].basis == first[2].basis == "sampled"
 
 

@@ -5,14 +5,14 @@ import os
 import pytest
 
 import pnpkit
-from tests import zoo
+from tests import planted, zoo
 from tests.helpers import picture
 
 SEEDS = range(int(os.environ.get("PNPKIT_SEEDS", "1")))
 
 
 def spec(parts, seed, **more):
-    data = {"images": picture(zoo.SIDE, top=130), "noise": 0.01 * (seed % 2)}
+    data = {"images": picture(planted.SIDE, top=130), "noise": 0.01 * (seed % 2)}
     return pnpkit.load(**{"data": data, "operator": "inpainting", "prior": "wavelet", "seed": seed, **more, **parts})
 
 

@@ -1,6 +1,6 @@
 """The one rule that turns an interval and a claimed limit into a verdict."""
 
-from ...registry.components import Verdict
+from ...registry.verification import Verdict
 from ..certificates.prover import Proof
 from ..verdicts import Interval, digits
 
