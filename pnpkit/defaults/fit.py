@@ -95,8 +95,9 @@ def main(
     crops = [truth[0] for position in chosen if (truth := inputs[position].truth) is not None]
     fitted = fit(FITTED, only or known, 1.4, rounds, lambda name, constants: score(name, constants, crops))
     print(f"{'constant':20} {'now':>8} {'fitted':>8}")
-    for name in only or known:
-        print(f"{name:20} {getattr(FITTED, name):8.3g} {getattr(fitted, name):8.3g}")
+    for name in only or [field.name for field in fields(Constants)]:
+        found = f"{getattr(fitted, name):8.3g}" if name in known else f"{'-':>8}"
+        print(f"{name:20} {getattr(FITTED, name):8.3g} {found}")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from tests.helpers import Residual, chain, check_one, distance, picture, prior_o
 ACTIVATIONS = [nn.ReLU, lambda: nn.ReLU(inplace=True), lambda: nn.LeakyReLU(0.2), nn.ELU, nn.Tanh, nn.Sigmoid]
 
 
-def is_recognised(module):
-    return isinstance(prior_of(module), ConvPrior)
+def is_recognised(module, **image):
+    return isinstance(prior_of(module, **image), ConvPrior)
 
 
 def with_batch_norm():
@@ -131,7 +131,8 @@ def test_chains_are_recognised(name):
 
 @pytest.mark.parametrize("name", DECLINED)
 def test_anything_else_is_declined(name):
-    assert not is_recognised(DECLINED[name]())
+    shape = (1, 9, 11) if name == "a gain for each pixel" else (1, 16, 16)  # it is refused at any other size
+    assert not is_recognised(DECLINED[name](), shape=shape)
 
 
 def test_a_module_that_is_no_chain_still_gets_fast_convolutions(monkeypatch):

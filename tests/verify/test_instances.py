@@ -88,7 +88,9 @@ def test_x5_a_subspace():
     assert report["error_bound"].details["published"]["c"] == approx(0.4)
     assert q_corrected(1, 0.8, 1) == approx(0.447214, abs=1e-6)
     assert [(g.result, g.basis) for g in report.guarantees] == [
-        (r, "certified") for r in ("AVG", "P1-T1", "P1-T2", "P1-T3")
+        *((r, "certified") for r in ("AVG", "P1-T1", "P1-T2", "P1-T3")),
+        ("COVER", None),
+        ("STABLE", "certified"),
     ]
 
 
