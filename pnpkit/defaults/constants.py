@@ -20,9 +20,6 @@ class Constants:
     averaged_noise: float = 0.6
     averaged_contrast: float = 0.05
     averaged_heavy_noise: float = 0.7
-    averaged_extra_weight: float = 4.0
-    """How much longer its step is for an ill-conditioned operator, where little is measured and the noise is faint."""
-    averaged_faint_noise: float = 0.2
     # For any other, where the solver has a step of its own.
     stepped_noise: float = 0.35
     stepped_contrast: float = 0.02
@@ -39,13 +36,6 @@ class Constants:
     colour_tilt: float = 0.2
     colour_tilt_noise: float = 0.03
     """The share of the contrast at which noise halves the tilt, since only an upright basis sets it apart."""
-    # For a stack of light. They were chosen on simulated beads and filaments, and `fit` leaves them alone.
-    stack_level: float = 0.35
-    """The denoiser's level, as a share of the contrast."""
-    stack_gain: float = 3.0
-    """The weight of the data, over that which Bayes' rule would give them."""
-    stack_contrast: float = 0.002
-    """The share of the contrast that is assumed as noise in exact data."""
     # The linear start: pictures' spectrum is flat below the knee, in cycles per pixel.
     start_knee: float = 1 / 32
     start_peak: float = 50.0

@@ -12,27 +12,27 @@ import numpy as np
 from ..core.schedule import Schedule
 from .conditions import Conditions
 from .constants import FITTED, Constants
+from .scans import plan_scan
+from .stacks import plan_stack
 
 DESCENT, HOLD, AVERAGED = 25, 65, 55
 """Iterations in which the level falls, in which it then holds, and of those the last that are averaged."""
-SHORT_HOLD, SHORT_AVERAGED = 30, 25
-"""The same for an ill-conditioned operator, whose iterations cost twice as much."""
 SETTLING = 6
 """Iterations at the final level, in a run whose answer is its last iterate."""
-STACK_DESCENT, STACK_HOLD, STACK_AVERAGED = 18, 42, 30
-"""The same for a stack of light, whose start is much nearer to its answer."""
 
 
 def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     """`is_averaged` says that the denoiser is, so that the run converges."""
     if conditions.is_stack:
-        return _plan_stack(conditions, is_averaged, constants)
+        return plan_stack(conditions, is_averaged)
     noise, contrast, lost, c = conditions.noise, conditions.contrast, 1 - conditions.coverage, constants
     is_iterated = lost > 0.01 or math.isfinite(conditions.photons)
     # Single photons look like detail, not like noise. A Gaussian of this width gathers enough of them.
     smoothing = math.sqrt(max(0.0, c.enough_photons / conditions.photons - 1) / (4 * math.pi))
     start_share = 1 - 1 / (1 + (noise / (c.drowning_noise * contrast)) ** 2 / conditions.picture_coverage)
     fixed = Schedule(smoothing=smoothing, start_share=start_share if start_share > 0.02 else 0.0, is_fixed=True)
+    if conditions.is_ill_conditioned and not conditions.data_weight:
+        return plan_scan(conditions, is_averaged, fixed)
 
     def heaviness(threshold: float) -> float:
         """Faint noise hides below the artifacts. Heavy noise is all that the denoiser sees, so it is told in full."""
@@ -47,8 +47,7 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         return np.geomspace(max(start * contrast * lost, level), level, count).tolist() if is_iterated else []
 
     if is_averaged:  # its fixed point is the answer, whatever the way there
-        extra = c.averaged_extra_weight * lost * (1 - heaviness(c.averaged_faint_noise))
-        weight = conditions.data_weight or 1.0 + extra * conditions.is_ill_conditioned
+        weight = conditions.data_weight or 1.0
         return Schedule(
             math.sqrt(weight) * assumed_noise(c.averaged_noise, c.averaged_contrast, heaviness(c.averaged_heavy_noise)),
             data_weight=weight,
@@ -67,8 +66,7 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
     weight = (level / assumed) ** 2
     level *= 1 + c.heavy_margin * heavy * is_iterated
     levels = descent(c.free_start, level, DESCENT)
-    hold, averaged = (SHORT_HOLD, SHORT_AVERAGED) if conditions.is_ill_conditioned else (HOLD, AVERAGED)
-    levels += levels[-1:] * hold
+    levels += levels[-1:] * HOLD
     return replace(
         fixed,
         level=level,
@@ -76,26 +74,6 @@ def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTE
         dither=c.dither,
         tilt=c.colour_tilt / (1 + (noise / (c.colour_tilt_noise * contrast)) ** 2),
         data_weight=weight,
-        averaged_share=averaged / len(levels) if levels else 0.0,
+        averaged_share=AVERAGED / len(levels) if levels else 0.0,
         length=len(levels) or SETTLING,
-    )
-
-
-def _plan_stack(conditions: Conditions, is_averaged: bool, c: Constants) -> Schedule:
-    """A microscope passes the detail at a hundredth of lambda and less, so the step is far longer than for pictures."""
-    assumed = math.hypot(conditions.noise, c.stack_contrast * conditions.contrast) / math.sqrt(c.stack_gain)
-    weight = conditions.data_weight or 1.0
-    if is_averaged:
-        return Schedule(math.sqrt(weight) * assumed, data_weight=weight)
-    level = math.hypot(conditions.noise, c.stack_level * conditions.contrast)
-    level = math.sqrt(weight) * assumed if conditions.data_weight else level
-    levels = np.geomspace(2 * level, level, STACK_DESCENT).tolist() + [level] * STACK_HOLD
-    return Schedule(
-        level,
-        levels,
-        dither=c.dither,
-        data_weight=(level / assumed) ** 2,
-        averaged_share=STACK_AVERAGED / len(levels),
-        length=len(levels),
-        is_fixed=True,
     )
