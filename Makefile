@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest
 # The tests are small, so one thread in each of several processes is faster than several threads in one.
 PARALLEL := OMP_NUM_THREADS=1
 WORKERS ?= --numprocesses logical --maxprocesses 4 --dist worksteal
@@ -14,8 +15,8 @@ test: $(VENV)/installed-dev
 	$(PARALLEL) $(BIN)/python -m pytest $(WORKERS)
 
 # Every ">=" of pyproject.toml as "==", in an environment of its own.
-test-lowest: build/lowest/installed
-	$(PARALLEL) build/lowest/bin/python -m pytest $(WORKERS)
+test-lowest: $(LOWEST)/installed
+	$(PARALLEL) $(LOWEST)/bin/python -m pytest $(WORKERS) $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -51,7 +52,7 @@ $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/installed
 
-build/lowest/installed: pyproject.toml
+$(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	sed -n 's/^ *"\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(@D)/constraints.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --editable ".[dev]"
