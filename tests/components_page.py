@@ -7,6 +7,13 @@ from pnpkit.plugins import networks
 from pnpkit.registry import CheckConfig, Registry, SolverConfig
 from pnpkit.train import model as training
 
+INTRODUCTION = """# Components
+
+This page lists every built-in component with its options, and is generated from the code by `make docs`.
+`pnpkit describe NAME` shows the same for one component, even if it comes from a plugin. A spec names a component as
+`NAME`, or as `{type: NAME, OPTION: VALUE}`. Where the default is null, the option's meaning says what happens without it.
+
+In formulas, A is the operator, g the data term, D the denoiser and R = I - D. The [glossary](glossary.md) explains the rest."""
 HEADINGS = {
     "operator": "Operators",
     "prior": "Priors",
@@ -20,10 +27,14 @@ SHARED = {"solver": SolverConfig, "check": CheckConfig}
 TRAINING = {
     "data": training.TrainingData,
     "network: unet": networks.UnetConfig,
+    "network: energy": networks.EnergyNetworkConfig,
     "network: averaged": networks.AveragedConfig,
     "network: dncnn": networks.DncnnNetworkConfig,
     "task: denoise": training.DenoiseTask,
     "task: unroll": training.UnrollTask,
+    "task: stationary": training.StationaryTask,
+    "problems": training.TrainingProblem,
+    "teacher": training.Teacher,
 }
 
 
@@ -33,7 +44,7 @@ def table(rows):
 
 
 def page():
-    parts = ["# Components", "Generated from the configs. `pnpkit describe NAME` shows the same, for plugins too."]
+    parts = [INTRODUCTION]
     for kind, heading in HEADINGS.items():
         shared = option_rows(SHARED[kind]) if kind in SHARED else []
         parts += [f"## {heading}", *([f"Every {kind} has these options:"] if shared else []), *table(shared)]

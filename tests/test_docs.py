@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
+from ruamel.yaml import YAML
 
 import pnpkit
 from tests import api_page, components_page, pictures
@@ -108,7 +109,7 @@ def test_the_tuning_spec_succeeds(cli):
 
 
 def test_the_plugin_tutorial(cli):
-    exec(blocks("docs/plugins.md", "python")[1], {})
+    run_python("docs/plugins.md")
     Path("shrink.py").write_text(blocks("docs/plugins.md", "python")[0])
     described, verified = (cli(*shlex.split(line)[1:]) for line in blocks("docs/plugins.md", "sh")[0].splitlines())
     assert described[0] == verified[0] == 0 and "amount" in described[1] and "nonexpansive passed" in verified[1]
@@ -152,6 +153,16 @@ def test_the_readme_shows_what_verify_says_of_the_demo(cli):
 def test_the_python_version_is_that_of_the_package(page):
     required = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["requires-python"]
     assert f"Python {required.removeprefix('>=')} or later" in (ROOT / page).read_text(encoding="utf-8")
+    assert required == f">={pythons_in_ci()[0]}"
+
+
+def pythons_in_ci():
+    return YAML(typ="safe").load(ROOT / ".github/workflows/ci.yml")["jobs"]["test"]["strategy"]["matrix"]["python"]
+
+
+def test_the_pythons_said_to_be_tested_are_those_of_ci():
+    page = (ROOT / "docs/getting-started.md").read_text(encoding="utf-8")
+    assert re.findall(r"3\.\d+", re.search(r"is tested on (.*?)\. ", page)[1]) == pythons_in_ci()
 
 
 def test_the_api_page_is_current_and_has_every_public_name():
