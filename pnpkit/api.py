@@ -94,26 +94,26 @@ def denoiser(
     output: Literal["image", "noise"] = "image",
     max_sigma: float | None = None,
 ) -> PriorConfig:
-    """Make a prior of a model, where it needs a noise level (`model(x, sigma)`) or outputs the noise.
+    """Make a prior of a model that needs a noise level, as in `model(x, sigma)`, or that returns the noise.
 
-    With `sigma="auto"` it gets the schedule of the default prior. `max_sigma` is the highest level that it was
-    trained for.
+    `sigma` is that level, where white is 1, or "auto" for the schedule of the default prior. With `output="noise"`
+    the prior is x - model(x). `max_sigma` is the highest level that the model was trained for.
     """
     options = {"object": model, "sigma": sigma, "output": output, "max_sigma": max_sigma}
     return checked(LivePrior, options, Document(), {})
 
 
 def energy(model: Callable[..., Tensor], *, sigma: float | Literal["auto"] = "auto", views: int = 1) -> PriorConfig:
-    """The prior D = I - grad E, where `model(x)` or `model(x, sigma)` gives the number E for an image.
+    """Make the prior D = I - grad E, where `model(x)` or `model(x, sigma)` gives the energy E of an image.
 
     A `sigma` that the model needs is chosen from the measurements, unless it is given. `views` averages E over that
-    many turns, mirrors and shifts.
+    many turned, mirrored and shifted copies of the image.
     """
     return LiveEnergy(object=model, sigma=sigma, views=views)
 
 
 def build(spec: SpecSource = None, /, *, device: Device = "auto", **parts: Any) -> Setup:
-    """Return the `Setup` of the first input, and of the others that share its operator, without solving it."""
+    """Set the problem up without solving it. The `Setup` has the first input, and those that share its operator."""
     experiment = Experiment(load(spec, **parts), device)
     return experiment.setup(experiment.groups[0], experiment.groups[0].slices)
 

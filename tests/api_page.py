@@ -19,7 +19,11 @@ INTRODUCTION = """# Python API
 
 This page is generated from the docstrings by `make docs`. [Specs](specs.md#from-python) has an example, and
 [Writing a plugin](plugins.md) explains `pnpkit.hookimpl` and the configs that give a component its name in a spec.
-The functions and the base classes are attributes of `pnpkit`, except for `pnpkit.testing.parametrize_with_checks`."""
+The functions and the base classes are attributes of `pnpkit`, except for `pnpkit.testing.parametrize_with_checks`.
+
+In formulas, A is the operator and A' its adjoint, y the measurements, g the data term, D the denoiser and R = I - D.
+gamma is the step size, and x+ is the iterate after x. A *block* is one unknown: the image `"x"`, or in a blind problem
+a part of the operator. The [glossary](glossary.md) explains the other terms."""
 
 FUNCTIONS = [pnpkit.load, pnpkit.solve, pnpkit.check, pnpkit.replay, sweep, pnpkit.tune, pnpkit.denoiser]
 FUNCTIONS += [pnpkit.energy, pnpkit.build, pnpkit.to_deepinv, parametrize_with_checks]
@@ -59,12 +63,13 @@ def escaped(text):
 def entry(thing):
     node = definition(thing)
     parts = [f"### {node.name}"]
-    if isinstance(node, ast.FunctionDef):
-        for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs, node.args.kwarg):
-            if argument:
-                argument.annotation = None
-        parts.append(f"`{node.name}({ast.unparse(node.args)})`")
-    parts.append(escaped(ast.get_docstring(node)))
+    constructor = next((part for part in node.body if getattr(part, "name", "") == "__init__"), None)
+    call = node if isinstance(node, ast.FunctionDef) else constructor if thing in BASES else None
+    if call:
+        for argument in (part for part in ast.walk(call.args) if isinstance(part, ast.arg)):
+            argument.annotation = None
+        parts.append(f"`{node.name}({ast.unparse(call.args).removeprefix('self, ')})`")
+    parts += [escaped(text) for part in dict.fromkeys([node, call or node]) if (text := ast.get_docstring(part))]
     owners = thing.__mro__[-2::-1] if thing in (CheckResult, Replay, Table) else [thing]  # their bases have no entry
     if rows := [f"| `{name}` | {escaped(text)} |" for owner in owners for name, text in members(definition(owner))]:
         parts.append("\n".join(["| Member | Meaning |", "|---|---|", *rows]))

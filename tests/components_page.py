@@ -11,9 +11,10 @@ INTRODUCTION = """# Components
 
 This page lists every built-in component with its options, and is generated from the code by `make docs`.
 `pnpkit describe NAME` shows the same for one component, even if it comes from a plugin. A spec names a component as
-`NAME`, or as `{type: NAME, OPTION: VALUE}`. Where the default is null, the option's meaning says what happens without it.
+`NAME`, or as `{type: NAME, OPTION: VALUE}`. A default of null means that the option is not set.
 
-In formulas, A is the operator, g the data term, D the denoiser and R = I - D. The [glossary](glossary.md) explains the rest."""
+In formulas, A is the operator, g the data term, D the denoiser and R = I - D. The [glossary](glossary.md) explains the
+other terms."""
 HEADINGS = {
     "operator": "Operators",
     "prior": "Priors",

@@ -38,12 +38,12 @@ class BlindOperator(Operator):
         """The measurements. Linear in "x", and differentiable in every block."""
 
     def start(self, y: Tensor) -> Blocks:
-        """Every block, from one image's measurements alone."""
+        """The first estimate of every block, from one image's measurements alone."""
         blocks = {**{name: _like(block, y) for name, block in self.guess.items()}, "x": self._black(y)}
         return {**blocks, "x": self.pullback(blocks, "x", y) / self.curvature(blocks, "x")}
 
     def pullback(self, blocks: Blocks, block: str, residual: Tensor) -> Tensor:
-        """J' residual, for the Jacobian J of `forward` in one block."""
+        """The transpose of the Jacobian J of `forward` in one block, applied to `residual`."""
         return torch.func.vjp(self._in_block(blocks, block), blocks[block])[1](residual)[0]
 
     def curvature(self, blocks: Blocks, block: str) -> float:

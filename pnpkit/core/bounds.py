@@ -9,13 +9,13 @@ class Bounds:
     """Upper bounds for a prior D and its residual R = I - D, on all inputs."""
 
     lipschitz: float | None = None
-    """Lipschitz constant of D."""
+    """A bound on the Lipschitz constant of D."""
     alpha: float | None = None
-    """Lipschitz constant of R."""
+    """A bound on the Lipschitz constant of R."""
     averaged: float | None = None
     """theta, where D = (1 - theta) I + theta N for a nonexpansive N. One half is firmly nonexpansive."""
     delta: float | None = None
-    """|R(x)|, at the image size that the prior was built for."""
+    """A bound on |R(x)|, at the image size that the prior was built for."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

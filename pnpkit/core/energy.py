@@ -14,7 +14,7 @@ Map = Callable[[Tensor], Tensor]
 
 
 class Energy(ABC):
-    """E, in the squared units of the image."""
+    """An energy E, whose gradient step x - grad E(x) is a denoiser. It is in the squared units of the image."""
 
     @abstractmethod
     def value(self, x: Tensor) -> Tensor:

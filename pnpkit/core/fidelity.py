@@ -30,7 +30,7 @@ class Fidelity(ABC):
     is_like_squares: bool = False
     """Whether g is near a sum of squares around its minimum, so that linear estimates and long steps serve."""
     least: float | None = None
-    """For a volume of light: the value that the image is nowhere below. A schedule and a descent keep to it."""
+    """For a microscope stack, the value that the image is nowhere below. A schedule and a descent keep to it."""
     conditioning: Conditioning | None = None
     """For an ill-conditioned operator. Its typical eigenvalue then takes the place of lambda in `curvature`."""
 
@@ -48,7 +48,7 @@ class Fidelity(ABC):
 
     @abstractmethod
     def value(self, blocks: Blocks) -> Tensor:
-        """g, one number per image."""
+        """The value of g, as one number for each image."""
 
     @abstractmethod
     def smoothness(self, block: str) -> float:
@@ -65,7 +65,7 @@ class Fidelity(ABC):
             return torch.autograd.grad(self.value({**blocks, block: point}).sum(), point)[0]
 
     def smoothness_at(self, blocks: Blocks, block: str) -> float:
-        """That constant with the other blocks where they are."""
+        """The constant of `smoothness`, with the other blocks at these values."""
         return self.smoothness(block)
 
     def curvature(self, block: str) -> float:
@@ -73,11 +73,11 @@ class Fidelity(ABC):
         return self.smoothness(block)
 
     def mean_curvature(self) -> float:
-        """That curvature in "x", for these very measurements."""
+        """The typical curvature in the image, for these very measurements."""
         return self.curvature("x")
 
     def precisions(self, x: Tensor) -> Tensor | float:
-        """Near x, g is like half the sum of the squares of Ax - signal, each with this weight."""
+        """The weights w for which g is, near x, like the sum of w (Ax - signal)^2 / 2."""
         return 1.0
 
     def feasible(self, x: Tensor) -> Tensor:

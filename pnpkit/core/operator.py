@@ -16,14 +16,15 @@ class Operator(ABC):
     sqnorm: float | None = None
     """A declared upper bound on lambda, the largest eigenvalue of A'A."""
     complex_images: bool = False
+    """Whether the images that it takes are complex."""
     exact_spectrum: bool = False
     """Whether the upper end of `structure()` is lambda itself, and not just a bound on it."""
     beyond_border: tuple[int, ...] = ()
-    """How much longer the last sides of the block "x" are than the image's, where measurements see past its border."""
+    """If measurements see past the image's border: how many more rows and columns the unknown x has than the image."""
     is_blind: bool = False
     """Whether it has unknowns of its own."""
     is_ill_conditioned: bool = False
-    """Whether lambda lies far above the gain of the detail that it measures, as it does for projections and spokes."""
+    """Whether it measures coarse structure far more strongly than detail, as CT and radial MRI do."""
 
     @abstractmethod
     def A(self, x: Tensor) -> Tensor:
@@ -62,13 +63,13 @@ class Operator(ABC):
         return self.measured(y)
 
     def image(self, x: Tensor) -> Tensor:
-        """The part of the block "x" that is the result, as a view."""
+        """The part of x that is the result, without what lies beyond the border, as a view."""
         for axis, margin in enumerate(self.beyond_border, start=x.ndim - len(self.beyond_border)):
             x = x.narrow(axis, margin // 2, x.shape[axis] - margin)
         return x
 
     def normalised(self, blocks: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        """The blocks with the same measurements that a convention singles out."""
+        """For a blind model: the blocks rescaled by its convention, such as a kernel that sums to 1."""
         return blocks
 
     def structure(self) -> Spectrum | SameSpectrum | None:

@@ -18,19 +18,20 @@ class Regulariser(ABC):
     @property
     @abstractmethod
     def smoothness(self) -> float:
-        """The Lipschitz constant of the gradient, which is gamma M."""
+        """The Lipschitz constant of its gradient, which is gamma M in that paper."""
 
     @abstractmethod
     def value(self, x: Tensor) -> Tensor:
-        """One number per image."""
+        """Its value, as one number for each image."""
 
     def gradient(self, x: Tensor) -> Tensor:
+        """Its gradient, by autograd unless it is overridden."""
         with torch.enable_grad():
             point = x.detach().requires_grad_()
             return torch.autograd.grad(self.value(point).sum(), point)[0]
 
     def relaxed(self, weight: float) -> Regulariser | None:
-        """That of (1 - weight) I + weight D, where it is known."""
+        """The regulariser of (1 - weight) I + weight D, where it is known."""
         return None
 
 
@@ -38,7 +39,7 @@ class Prior(ABC):
     """A denoiser D: a fixed map from images to images of the same shape."""
 
     bounds: Bounds = Bounds()
-    """What its author claims of it, which `verify` tests."""
+    """The `Bounds` that its author claims for it, which `verify` tests."""
     regulariser: Regulariser | None = None
     """What D is the proximal map of, for an MMSE denoiser or any other that has a smooth one."""
     energy: Energy | None = None

@@ -42,7 +42,7 @@ class Problem:
         return replace(self, fidelity=self.fidelity.with_data(self.y[images]))
 
     def smoothness(self, block: str = "x") -> float:
-        """lambda, for least squares."""
+        """The Lipschitz constant of grad g. For least squares it is lambda, the largest eigenvalue of A'A."""
         return self.fidelity.smoothness(block)
 
     def grad(self, x: Tensor | Blocks, block: str = "x") -> Tensor:
@@ -58,17 +58,17 @@ class Problem:
         return self.fidelity.prox(z, gamma)
 
     def denoise(self, z: Tensor, block: str = "x") -> Tensor:
-        """D(z)."""
+        """The prior's output D(z)."""
         if self.on_prior_call:
             self.on_prior_call()
         return apply_prior(self.priors[block], z)
 
     def R(self, x: Tensor, block: str = "x") -> Tensor:
-        """The residual I - D."""
+        """x - D(x), the part that the prior removes."""
         return x - self.denoise(x, block)
 
     def S(self, x: Tensor | Blocks, gamma: float, block: str = "x") -> Tensor:
-        """The gradient step I - gamma grad g."""
+        """The gradient step x - gamma grad g(x)."""
         return _named(x)[block] - gamma * self.grad(x, block)
 
     def T(self, x: Tensor | Blocks, gamma: float, block: str = "x") -> Tensor:
@@ -76,7 +76,7 @@ class Problem:
         return self.denoise(self.S(x, gamma, block), block)
 
     def G(self, x: Tensor | Blocks, tau: float, block: str = "x") -> Tensor:
-        """The RED field grad g + tau R."""
+        """grad g(x) + tau R(x), which RED drives to zero."""
         return self.grad(x, block) + tau * self.R(_named(x)[block], block)
 
 

@@ -35,7 +35,7 @@ class Rule(ABC):
     """Proves something about components, such as a Lipschitz bound or the spectrum of an operator."""
 
     classes: tuple[type, ...] = ()
-    """The rule covers exactly these. A subclass may compute something else, so it needs a rule of its own."""
+    """The exact classes that it covers. A subclass may compute something else, so it needs a rule of its own."""
     vouches_for_code: bool = False
     """Whether the classes are also known to keep their protocol, in float64 too: that an operator is linear, with
     the right adjoint and prox, that a gradient is right, that a solver takes the step which it declares."""
@@ -45,11 +45,11 @@ class Rule(ABC):
 
     @abstractmethod
     def prove(self, component: Any, ctx: ProofContext) -> Structure | None:
-        """None declines, and leaves the component to the other rules."""
+        """A `Spectrum` for an operator, or `Bounds` for a prior. None leaves the component to the other rules."""
 
 
 class AsDescribed(Rule):
-    """Vouches for the code of these classes, and for what their `structure` says."""
+    """A rule that takes these classes to be coded correctly, and whatever their `structure()` returns as proved."""
 
     vouches_for_code = True
 

@@ -23,7 +23,7 @@ class _FromIterates:
 
 
 class Solver:
-    """One step of an algorithm. The driver owns the loop, stopping and acceleration."""
+    """One step of an algorithm. pnpkit's driver runs the loop around it, with the stopping and the acceleration."""
 
     scheme: Scheme | None = _FromIterates()  # type: ignore[assignment]
     """The map that `step` applies. For a solver that writes its own `step`, this is a claim to test."""
@@ -56,6 +56,7 @@ class Solver:
         return self.scheme.step_limit(problem, problem.smoothness()) if self.scheme else None
 
     def step_size(self, problem: Problem) -> float:
+        """The step size that the spec gives, or else the automatic one."""
         return self.auto_step(problem) if self._step == "auto" else self._step
 
     def data_weight(self, problem: Problem) -> float:
@@ -81,5 +82,5 @@ class Solver:
         return self
 
     def inherits(self, method: str) -> bool:
-        """Whether this method is still the one above, with nothing put in its place."""
+        """Whether this method is still that of `Solver`, with nothing put in its place."""
         return getattr(getattr(self, method), "__func__", None) is getattr(Solver, method)

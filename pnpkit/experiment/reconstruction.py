@@ -48,13 +48,13 @@ class Reconstruction:
     truth: Tensor | None = field(repr=False)
     """The true image. For real measurements it is None, and so are the scores."""
     measured: Tensor | None = field(repr=False)
-    """The measurements, where they came from a file and are real."""
+    """The measurements, where they were given and are not complex."""
     stop: Stop
     """Why the run ended: `converged`, `completed`, `max_iter` or `diverged`."""
     reason: str
     """The same in words, with a remedy after a divergence."""
     iterations: int
-    """How many the solver took, with the warm-up."""
+    """How many iterations the solver took, with the warm-up."""
     prior_calls: int
     """How often the denoiser was called."""
     residual: float
@@ -79,7 +79,7 @@ class Reconstruction:
     objective: list[float] | None = field(default=None, repr=False)
     """For `descent`: F at each iteration after the warm-up, in the units that the prior sees. A volume has the sum."""
     precision: str = "float32"
-    """The lowest that any iteration used. The residual is always found in the spec's own."""
+    """The lowest precision that any iteration used. The residual is always found in the spec's own."""
 
     bound: Bound | None = field(default=None, repr=False)
     """What lies behind `error_bound` and `error_map`, where the spec has a calibration."""
@@ -99,7 +99,7 @@ class Reconstruction:
 
     @cached_property
     def psnr(self) -> float | None:
-        """In dB, against the truth."""
+        """The peak signal-to-noise ratio against the truth, in dB."""
         return self._score(metrics.psnr, self.image)
 
     @cached_property

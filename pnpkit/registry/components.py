@@ -259,7 +259,9 @@ class DenoiserConfig(PriorConfig):
     max_sigma: PositiveFloat | None = Field(
         None, description="The highest level that it was trained for. Heavier noise is scaled down to this."
     )
-    output: Literal["image", "noise"] = Field("image", description="noise: D(x) = x - model(x, sigma).")
+    output: Literal["image", "noise"] = Field(
+        "image", description="What the model returns. For noise, D(x) = x - model(x, sigma)."
+    )
 
     @property
     def wants_long_steps(self) -> bool:
@@ -294,12 +296,14 @@ class FidelityConfig(ComponentConfig):
 
 class SolverConfig(ComponentConfig):
     kind = "solver"
-    step: AutoOrPositive = Field("auto", description="The step size, which in PnP is part of the answer.")
+    step: AutoOrPositive = Field(
+        "auto", description="The step size. In PnP it changes the result, as a weight on the data."
+    )
     tol: float = Field(1e-5, ge=0, description="Stop when |update(x) - x| / |x| is at most this.")
     max_iter: int | None = Field(
         None, ge=0, description="Stop after this many iterations. Default: 500, or the length of the prior's schedule."
     )
-    acceleration: Acceleration = Field("auto", description="How the driver extrapolates between steps.")
+    acceleration: Acceleration = Field("auto", description="How the run extrapolates from earlier steps.")
     init: ArrayRef | None = Field(None, description="An image to start from. Default: A'y / lambda.")
 
     @property

@@ -55,7 +55,7 @@ class PnpAdmmConfig(SolverConfig):
 
 
 class PnpHqsConfig(SolverConfig):
-    """Plug-and-play half-quadratic splitting: x <- D(prox(x)). Its fixed points are its own."""
+    """Plug-and-play half-quadratic splitting: x <- D(prox(x)). Its fixed points differ from the other solvers'."""
 
     type: Literal["pnp_hqs"] = "pnp_hqs"
 
@@ -66,7 +66,7 @@ class PnpHqsConfig(SolverConfig):
 
 
 class DescentConfig(SolverConfig):
-    """Lowers F = step g + E to a stationary point, for a prior that is an energy. Its zeros are those of RED."""
+    """Lowers F = step g + E to a stationary point, for a prior with an energy E. That point also solves RED."""
 
     type: Literal["descent"] = "descent"
     step: AutoOrPositive | None = Field(  # type: ignore[assignment]
@@ -75,7 +75,9 @@ class DescentConfig(SolverConfig):
     tol: float = Field(
         1e-4, ge=0, description="Stop when |grad F(x)| / |x| is at most this, times min(1, step lambda)."
     )
-    acceleration: Literal["auto", "none"] = Field("auto", description="none takes only proximal gradient steps.")
+    acceleration: Literal["auto", "none"] = Field(
+        "auto", description="With none, it takes only proximal gradient steps."
+    )
 
     @property
     def leaves_step_to_schedule(self) -> bool:
@@ -101,7 +103,9 @@ class BcPnpConfig(SolverConfig):
     step: Annotated[AutoOrPositive | dict[str, AutoOrPositive], WrapValidator(_step_or_steps)] = Field(  # type: ignore[assignment]
         "auto", description="One step, or one for each block by name. auto is 1 / L, for the block's present L."
     )
-    order: Literal["sequential", "random"] = Field("sequential", description="random draws from the spec's seed.")
+    order: Literal["sequential", "random"] = Field(
+        "sequential", description="The order of the blocks. A random one is drawn from the spec's seed."
+    )
     hold: list[str] = Field([], description="Blocks that stay at their start.")
     form: Literal["auto", "plain"] = Field(
         "auto", description="plain is the paper's x_i <- D_i(x_i - step grad_i g(x)), under which an operator drifts."

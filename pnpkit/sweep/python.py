@@ -24,12 +24,12 @@ class Sweep:
     """What `sweep` returns: a sequence of rows, each a dictionary."""
 
     rows: list[Row] = field(repr=False)
-    """Those of results.csv, in the order of the grid."""
+    """The rows of results.csv, in the order of the grid."""
     _summary: Summary = field(repr=False)
 
     @property
     def computed(self) -> int:
-        """How many cells were not found in the store."""
+        """How many cells were run, because no earlier result for them was stored."""
         return self._summary.computed
 
     @property

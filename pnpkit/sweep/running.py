@@ -141,7 +141,7 @@ class Runner(contextlib.ExitStack):
 class Summary:
     page: Page
     computed: int
-    """How many cells were not found in the store."""
+    """How many cells were run, because no earlier result for them was stored."""
 
     @property
     def statuses(self) -> Counter[str]:

@@ -14,7 +14,9 @@ class TrainingData(Config):
 
     images: Sources | None = Field(None, description="A file, folder, glob or list.")
     axes: AxisLetters = Field(None, exclude=True)  # a checkpoint has the hash of the pictures as they were read
-    simulated: Literal["coils", "kernels"] | None = Field(None, description="In place of images.")
+    simulated: Literal["coils", "kernels"] | None = Field(
+        None, description="In place of images: simulated coil maps or blur kernels."
+    )
     held_out: int | None = Field(None, ge=1, description="Images kept for validation. Default: one in 40.")
     patch: int = Field(72, ge=4, le=1024, description="The side of the random crops.")
     zoom: float = Field(1, ge=1, le=8, description="A third of the crops are enlarged, by up to this factor.")
@@ -45,21 +47,25 @@ class UnrollTask(Config):
     """Remove the artifacts of one operator's iterations: Liu et al. 2021, eqs. 9-14."""
 
     type: Literal["unroll"] = "unroll"
-    operator: OperatorRef
-    solver: SolverRef = Field("pnpkit:pnp_pgm", validate_default=True, description="Whose step is unrolled.")
-    iterations: int = Field(90, ge=1, le=10_000, description="N.")
-    smoothness: float = Field(10, ge=0, description="beta, the weight of |x - D(x)|^2 at the late iterates.")
+    operator: OperatorRef = Field(description="The operator that measurements are simulated with.")
+    solver: SolverRef = Field("pnpkit:pnp_pgm", validate_default=True, description="The solver whose step is unrolled.")
+    iterations: int = Field(90, ge=1, le=10_000, description="How many iterations are unrolled.")
+    smoothness: float = Field(10, ge=0, description="The weight, in the loss, of |x - D(x)|^2 at the last iterates.")
     late: int = Field(3, ge=1, description="How many of the last iterates that concerns.")
     noise: float = Field(0, ge=0, description="Standard deviation of the noise added to the measurements.")
     sigma: PositiveFloat = Field(0.1, description="The level that a noise-conditioned network is held at.")
 
 
 class TrainingProblem(Config):
-    operator: OperatorRef
+    """One entry of the list `problems` of the task `stationary`."""
+
+    operator: OperatorRef = Field(description="The operator that measurements are simulated with.")
     noise: tuple[NonNegativeFloat, NonNegativeFloat] = Field(
         (0, 0), description="The range of the noise that is added to the measurements."
     )
-    share: float | None = Field(None, ge=0, le=1, description="The teacher's, where it serves this problem less well.")
+    share: float | None = Field(
+        None, ge=0, le=1, description="The teacher's share for this problem, if it serves that less well."
+    )
 
 
 class StationaryTask(Config):
@@ -100,15 +106,18 @@ class TrainSpec(Located):
         DenoiseTask | UnrollTask | StationaryTask,
         one_of(DenoiseTask, UnrollTask, StationaryTask),
     ] = Field("denoise", validate_default=True, description="What the network is asked to do.")
-    teacher: Teacher | None = Field(None, description="For the tasks denoise and stationary.")
-    steps: int = Field(10_000, ge=1, description="Updates of the weights.")
-    batch: int = Field(6, ge=1, le=4096, description="Crops in each.")
-    learning_rate: PositiveFloat = Field(0.01, description="The peak: it rises briefly, holds, and falls to zero.")
+    teacher: Teacher | None = Field(None, description="A denoiser to learn from, in the tasks denoise and stationary.")
+    steps: int = Field(10_000, ge=1, description="How many times the weights are updated.")
+    batch: int = Field(6, ge=1, le=4096, description="How many crops each update uses.")
+    learning_rate: PositiveFloat = Field(
+        0.01, description="The highest learning rate. It rises briefly, holds, and falls to zero."
+    )
     validate_every: int = Field(500, ge=1, description="Steps between validations.")
     arithmetic: Literal["float32", "bfloat16"] = Field(
-        "float32", description="Of the network's layers. bfloat16 is up to twice as fast where the processor has it."
+        "float32",
+        description="The number type of the layers. bfloat16 is up to twice as fast where the processor has it.",
     )
-    precision: Literal["float32", "float16"] = Field("float32", description="Of the stored weights.")
+    precision: Literal["float32", "float16"] = Field("float32", description="The number type of the stored weights.")
 
     @field_validator("data", mode="before", json_schema_input_type=str | TrainingData)
     @classmethod

@@ -70,7 +70,7 @@ class CheckResult(Outcome):
     named: bool
     shape: tuple[int, ...]
     first_image: tuple[str, int]
-    """The input and the slice that open the problem in which the outcome was found."""
+    """The name and the slice of the first image of the case in which the verdict was found."""
     seconds: float
 
     @property
@@ -87,12 +87,12 @@ class CheckResult(Outcome):
 
     @property
     def harmless(self) -> bool:
-        """A check that does not apply, and that the spec did not ask for."""
+        """Whether the check does not apply, and the spec did not ask for it."""
         return self.verdict == "not_applicable" and not self.named
 
     @property
     def says_little(self) -> bool:
-        """Whether it would look like good news, and is none."""
+        """Whether it is certified or passed, but uninformative."""
         return self.verdict in ("certified", "passed") and not self.informative
 
     @property
@@ -158,7 +158,7 @@ class Report:
 
     @property
     def shown(self) -> list[Guarantee]:
-        """For people: convergence first, and no theorem about other solvers where one on its topic is about this."""
+        """The guarantees that the terminal shows: convergence first, and on each topic those about this solver."""
         topics = {guarantee.topic for guarantee in self.guarantees if guarantee.concerns_solver}
         kept = [g for g in self.guarantees if g.concerns_solver or g.topic not in topics]
         return sorted(kept, key=lambda guarantee: guarantee.topic != "Convergence")

@@ -14,9 +14,10 @@ from .scheme import Anchor, RatedScheme, State
 
 
 class DouglasRachford(RatedScheme):
-    """z+ = z + prox(2 D(z) - z) - D(z), on a state that holds x = D(z) and the scaled dual u = z - x.
+    """The scheme of `pnp_admm`: z+ = z + prox(2 D(z) - z) - D(z).
 
-    At a fixed point u = -gamma grad g(x), so x is a fixed point of proximal gradient at the same step.
+    Its state holds x = D(z) and the scaled dual variable u = z - x. At a fixed point u = -gamma grad g(x), so x is a
+    fixed point of proximal gradient at the same step.
     """
 
     name, variable, recursion = "Douglas-Rachford", "the denoiser's input x + u", "DRS-RATE"
@@ -54,7 +55,7 @@ class DouglasRachford(RatedScheme):
     def rates(
         self, problem: Problem, gamma: float, smallest: float, largest: float, lipschitz: Callable[[float], float]
     ) -> list[float]:
-        """As the mean of I and two reflections, and by Ryu et al. 2019, Theorem 2."""
+        """Two Lipschitz constants of the step: from its two reflections, and by Ryu et al. 2019, Theorem 2."""
         reflection = max(abs(1 - gamma * end) / (1 + gamma * end) for end in (smallest, largest))
         alpha, curved = lipschitz(1), gamma * smallest
         of_ryu = (1 + alpha + alpha * curved * (1 + 2 * alpha)) / (1 + curved * (1 + 2 * alpha))

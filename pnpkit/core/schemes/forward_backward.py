@@ -60,7 +60,7 @@ class ForwardBackward(RatedScheme):
 
 
 class ProximalGradient(ForwardBackward):
-    """x+ = D(x - gamma grad g(x)), the map T of Liu et al. 2021, Fig. 1a."""
+    """The scheme of `pnp_pgm`: x+ = D(x - gamma grad g(x)), which is the map T of Liu et al. 2021, Fig. 1a."""
 
     name, symbol, momentum = "proximal gradient", "T", True
 
@@ -78,7 +78,10 @@ class ProximalGradient(ForwardBackward):
 
 
 class HalfQuadratic(ForwardBackward):
-    """x+ = D(prox(x)): Zhang et al. 2017. It is proximal gradient with W = (I + gamma AA')^-1, so any step is safe."""
+    """The scheme of `pnp_hqs`: x+ = D(prox(x)), as in Zhang et al. 2017.
+
+    Any step is safe, since it is proximal gradient on data that are weighted by W = (I + gamma AA')^-1.
+    """
 
     name, uses_prox = "half-quadratic splitting", True
 

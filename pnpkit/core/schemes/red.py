@@ -15,7 +15,7 @@ from .scheme import Anchor, RatedScheme, State
 
 
 class RedDescent(RatedScheme):
-    """x+ = x - gamma G(x), with G = grad g + tau R: Liu et al. 2021, Fig. 1b."""
+    """The scheme of `sd_red`: x+ = x - gamma G(x), with G = grad g + tau R, as in Liu et al. 2021, Fig. 1b."""
 
     name, symbol, recursion = "steepest-descent RED", "x - s G(x)", "P1-RED"
     theta, momentum = 1.0, True
@@ -33,7 +33,7 @@ class RedDescent(RatedScheme):
         return tau
 
     def stiffness(self, problem: Problem, smoothness: float) -> float:
-        """For a nonexpansive prior, G is cocoercive with the inverse of this constant."""
+        """smoothness + 2 tau. For a nonexpansive prior, G is cocoercive with the inverse of this constant."""
         return smoothness + 2 * self.tau(problem)
 
     def step(self, problem: Problem, state: State, gamma: float) -> State:

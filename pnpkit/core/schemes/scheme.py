@@ -17,12 +17,13 @@ class Scheme(ABC):
     """A map from one state to the next, for a step size `gamma`."""
 
     name: str
-    """In words, for reports."""
+    """The scheme's name in words, for reports."""
     variable: str = "the image"
     """What `point` is, in words."""
     theta: float | None = None
     """For convergence the prior must be theta-averaged for this theta. None if any theta below 1 will do."""
     uses_prox: bool = False
+    """Whether the step calls the data prox, which must then be exact for a guarantee."""
     momentum: bool = False
     """Whether Nesterov's momentum suits the map."""
     is_a_map: bool = True
@@ -40,6 +41,7 @@ class Scheme(ABC):
         return self.name
 
     def init(self, problem: Problem, start: Blocks) -> State:
+        """The first state, from the start of each block."""
         return dict(start)
 
     def point(self, state: State) -> Tensor:

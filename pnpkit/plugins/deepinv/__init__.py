@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 
 class DeepinvOperatorConfig(Call, OperatorConfig):
-    """Any linear physics of deepinv."""
+    """Any linear operator of the library deepinv, which calls it a physics."""
 
     type: Literal["deepinv"] = "deepinv"
-    adjoint: Literal["own", "autograd"] = Field("own", description="autograd derives the adjoint from A.")
+    adjoint: Literal["own", "autograd"] = Field(
+        "own", description="With autograd, the adjoint is derived from A, and the physics' own is not used."
+    )
 
     def wants_proximal_steps(self, has_schedule: bool) -> bool:
         return has_schedule and self.name == "Tomography"
@@ -41,7 +43,7 @@ class DeepinvOperatorConfig(Call, OperatorConfig):
 
 
 class DeepinvPriorConfig(Call, DenoiserConfig):
-    """Any denoiser of deepinv, made stateless."""
+    """Any denoiser of deepinv. It keeps nothing from one call to the next."""
 
     type: Literal["deepinv"] = "deepinv"
     sigma: Level = Field(

@@ -39,8 +39,15 @@ class UnetConfig(Config):
     """Residual blocks at several scales, conditioned on the noise and equivariant to scale and offset."""
 
     type: Literal["unet"] = "unet"
-    widths: list[Width] = Field([64, 96], min_length=1, max_length=5, description="Channels at 1/2, 1/4... size.")
-    blocks: int = Field(2, ge=1, le=32, description="On each side of each scale; one more at the coarsest.")
+    widths: list[Width] = Field(
+        [64, 96],
+        min_length=1,
+        max_length=5,
+        description="The number of channels at half the image's size, at a quarter, and so on.",
+    )
+    blocks: int = Field(
+        2, ge=1, le=32, description="Residual blocks on each side of each scale. The coarsest has one more."
+    )
 
     def build(self) -> Network:
         from .unet import Unet
@@ -60,11 +67,11 @@ class EnergyNetworkConfig(UnetConfig):
 
 
 class AveragedConfig(Config):
-    """Gradient steps on convex potentials, which is averaged for any weights and any image size."""
+    """A chain of gradient steps on convex functions. It is an averaged map for any weights and any image size."""
 
     type: Literal["averaged"] = "averaged"
-    width: Width = Field(16, description="Channels.")
-    depth: int = Field(12, ge=1, le=128, description="Gradient steps.")
+    width: Width = Field(16, description="The number of channels.")
+    depth: int = Field(12, ge=1, le=128, description="The number of gradient steps.")
     theta: float = Field(0.5, gt=0, lt=1, description="D = (1 - theta) I + theta N, for a nonexpansive N.")
 
     def build(self) -> Network:
@@ -78,7 +85,7 @@ class DncnnNetworkConfig(Config):
 
     type: Literal["dncnn"] = "dncnn"
     width: Width = Field(64, description="Filters in each layer.")
-    depth: int = Field(12, ge=2, le=128, description="Layers.")
+    depth: int = Field(12, ge=2, le=128, description="The number of layers.")
     spectral_norm: Literal["none", "reshaped", "exact"] = Field(
         "reshaped", description="Which norm of each layer is held at 1: the reshaped kernel's, or the convolution's."
     )

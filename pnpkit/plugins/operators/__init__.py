@@ -45,7 +45,7 @@ class MatrixConfig(OperatorConfig):
     """A dense matrix acting on the image, flattened row by row."""
 
     type: Literal["matrix"] = "matrix"
-    file: ArrayRef = Field(description="One column for each entry of the image, or of one channel.")
+    file: ArrayRef = Field(description="The matrix, with a column for each entry of the image, or of one channel.")
 
     def build(self, ctx: BuildContext) -> Operator:
         from .dense import Matrix
@@ -57,8 +57,12 @@ class BlockCsConfig(OperatorConfig):
     """Compressive sensing of each square block, with the image zero-padded right and below."""
 
     type: Literal["block_cs"] = "block_cs"
-    ratio: float | None = Field(None, gt=0, le=1, description="Gaussian orthonormal rows per pixel. Default 0.3.")
-    matrix: ArrayRef | None = Field(None, description="In place of ratio: one column per pixel of a block.")
+    ratio: float | None = Field(
+        None, gt=0, le=1, description="Measurements for each pixel, by a random orthonormal matrix. Default 0.3."
+    )
+    matrix: ArrayRef | None = Field(
+        None, description="In place of ratio: your own matrix, with a column for each pixel of a block."
+    )
     block: int | None = Field(None, ge=1, le=96, description="The side of a block. Default 33, or the matrix's.")
 
     @model_validator(mode="after")
@@ -254,10 +258,12 @@ class DownsampleConfig(KernelConfig):
     type: Literal["downsample"] = "downsample"
     factor: int = Field(2, ge=1, le=64, description="How many times smaller each side becomes.")
     filter: Literal["bicubic", "lanczos", "bilinear", "box", "none"] = Field(
-        "bicubic", description="Centred on each block of pixels."
+        "bicubic", description="The filter, which is centred on each block of pixels."
     )
-    kernel: ArrayRef | None = Field(None, description="In place of filter; centred on each block's first pixel.")
-    padding: Padding = Field("reflect", description="Beyond the border.")
+    kernel: ArrayRef | None = Field(
+        None, description="In place of filter: your own, which is centred on each block's first pixel."
+    )
+    padding: Padding = Field("reflect", description="What lies beyond the image's border.")
 
     def image_shape(self, measured: tuple[int, ...]) -> tuple[int, ...] | None:
         channels, height, width = formats.image_shape(measured)

@@ -25,7 +25,7 @@ class KernelConfig(OperatorConfig):
     """An operator that reads a kernel."""
 
     normalise: bool | None = Field(
-        None, description="Scale the kernel to sum to 1. Default: if it is a picture, or is in counts."
+        None, description="Scale the kernel to sum to 1. By default that is done if it is a picture, or is in counts."
     )
     origin: Literal["centre", "corner"] | None = Field(
         None, description="The kernel's entry for no shift. Default: the centre, unless it is laid out for an FFT."
@@ -37,9 +37,11 @@ class KSpaceConfig(OperatorConfig):
     ratio: float | None = Field(
         None, gt=0, le=1, description="In place of mask: the share measured. Default: the data's own samples, or 0.3."
     )
-    pattern: Literal["radial", "cartesian"] = Field("radial", description="The mask that ratio draws.")
+    pattern: Literal["radial", "cartesian"] = Field("radial", description="The kind of mask that is drawn for ratio.")
     dc: Literal["centre", "corner"] = Field("centre", description="Where masks and k-space have frequency zero.")
-    trust_dc: bool = Field(False, description="Accept a mask that is denser where dc says DC is not.")
+    trust_dc: bool = Field(
+        False, description="Accept masks and k-space that seem not to have frequency zero where dc says."
+    )
     resamples = True
 
     @model_validator(mode="after")

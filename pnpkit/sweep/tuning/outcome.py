@@ -33,9 +33,9 @@ class Winner:
     """The settings that are the "lowest" or the "highest" of their grid."""
     warnings: list[str] = field(default_factory=list)
     items: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    """Those of result.json, for each seed and test image."""
+    """The items of result.json, for each seed and test image."""
     spec: Spec | None = field(default=None, repr=False)
-    """On the test images, with the first seed."""
+    """The spec with these settings, on the test images and with the first seed."""
     file: str | None = None
     """Where that spec lies in the output folder."""
 
@@ -45,10 +45,10 @@ class Tuning:
     winners: list[Winner]
     metric: Metric
     counts: tuple[int, int]
-    """Of the validation images, and of the test images."""
+    """The number of validation images, and that of test images."""
     warnings: list[str]
     computed: int
-    """How many cells were not found in the store."""
+    """How many cells were run, because no earlier result for them was stored."""
 
     @property
     def ok(self) -> bool:

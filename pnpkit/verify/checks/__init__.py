@@ -11,7 +11,7 @@ from .bounds import CoverageConfig, StabilityConfig
 
 
 class AdjointConfig(CheckConfig):
-    """<Ax, y> = <x, A'y>."""
+    """The operator's adjoint is its transpose: the inner product of Ax and y is that of x and A'y."""
 
     type: Literal["adjoint"] = "adjoint"
 
@@ -124,7 +124,7 @@ class NonexpansiveConfig(CheckConfig):
 
 
 class BoundedResidualConfig(CheckConfig):
-    """delta, the largest |R(x)| over all inputs."""
+    """delta, the largest |R(x)| over all inputs, which is the most that the prior removes from an image."""
 
     type: Literal["bounded_residual"] = "bounded_residual"
     failure_is_a_fault = False
@@ -137,7 +137,7 @@ class BoundedResidualConfig(CheckConfig):
 
 
 class SRecConfig(CheckConfig):
-    """mu, the least |A(x - w)|^2 / |x - w|^2 on a named set."""
+    """How well A tells the images of a set apart: mu, the least |A(x - w)|^2 / |x - w|^2 among its pairs."""
 
     type: Literal["s_rec"] = "s_rec"
     failure_is_a_fault = False
@@ -161,7 +161,7 @@ class SRecConfig(CheckConfig):
 
 
 class SRecRangeConfig(CheckConfig):
-    """mu on all of Im(D), as the papers assume it."""
+    """The constant mu of s_rec among all outputs of the prior, which Liu et al. assume to be above zero."""
 
     type: Literal["s_rec_range"] = "s_rec_range"
     failure_is_a_fault = False
@@ -185,7 +185,7 @@ class ContractionConfig(CheckConfig):
 
 
 class FixedPointsConfig(CheckConfig):
-    """The solver applies its scheme, and PnP and RED have the same solutions or differ by a measured gap."""
+    """The solver takes the step that it declares, and PnP and RED agree or differ by a measured gap."""
 
     type: Literal["fixed_points"] = "fixed_points"
 
@@ -207,7 +207,7 @@ class DescentConfig(CheckConfig):
 
 
 class ErrorBoundConfig(CheckConfig):
-    """The corrected error bounds hold on the solver's iterates."""
+    """The error bounds of Liu et al., as corrected, hold on the solver's iterates."""
 
     type: Literal["error_bound"] = "error_bound"
 
@@ -229,7 +229,7 @@ class MmseJacobianConfig(CheckConfig):
 
 
 class BlockDescentConfig(CheckConfig):
-    """Each block step and each sweep lowers f = g + h as far as the corrected lemmas of Gan et al. say."""
+    """Each step on a block, and each sweep, lowers the objective as far as the corrected lemmas of Gan et al. say."""
 
     type: Literal["block_descent"] = "block_descent"
 
@@ -240,7 +240,7 @@ class BlockDescentConfig(CheckConfig):
 
 
 class BlockRateConfig(CheckConfig):
-    """The gradient of f falls at the corrected rates, for sequential and for random blocks."""
+    """The objective's gradient falls at the corrected rates of Gan et al., for sequential and for random blocks."""
 
     type: Literal["block_rate"] = "block_rate"
 
@@ -255,7 +255,9 @@ class GuaranteeConfig(CheckConfig):
 
     type: Literal["guarantee"] = "guarantee"
     by_default = False
-    theorem: str | None = Field(None, description="As `pnpkit list theorem` names it. Default: any on convergence.")
+    theorem: str | None = Field(
+        None, description="The theorem, as `pnpkit list theorem` names it. Default: any on convergence."
+    )
 
     def build(self) -> Check:
         from .guarantee import Guaranteed

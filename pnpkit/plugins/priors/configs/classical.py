@@ -50,9 +50,10 @@ class TvConfig(ShrinkageConfig):
     type: Literal["tv"] = "tv"
     strength, usual, for_light = "weight", 0.01, 2.0
     weight: AutoOrPositive = Field(
-        "auto", description="D(z) minimises |x - z|^2 / 2 + weight TV(x). auto is 0.01, or for light suits its noise."
+        "auto",
+        description="D(z) minimises |x - z|^2 / 2 + weight TV(x). auto is 0.01, or follows the noise of photons.",
     )
-    tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error aimed for, relative to |z|.")
+    tol: float = Field(3e-4, ge=1e-7, lt=1, description="The error that the inner solve aims for, relative to |z|.")
     iterations: int | None = Field(None, ge=1, description="In place of tol: a fixed number of inner steps.")
 
     def build(self, ctx: BuildContext) -> Prior:
@@ -67,7 +68,7 @@ class WaveletConfig(ShrinkageConfig):
     type: Literal["wavelet"] = "wavelet"
     strength, usual, for_light = "threshold", 0.02, 4.0
     threshold: AutoOrPositive = Field(
-        "auto", description="How far each detail moves towards zero. auto is 0.02, or for light suits its noise."
+        "auto", description="How far each detail moves towards zero. auto is 0.02, or follows the noise of photons."
     )
     wavelet: str = Field("db4", description="An orthogonal wavelet of PyWavelets: haar, dbN, symN or coifN.")
     levels: int = Field(3, ge=1, le=16, description="How many times the image is halved.")
@@ -84,7 +85,7 @@ class SubspaceConfig(AnyShapeConfig):
     type: Literal["subspace"] = "subspace"
     basis: ArrayRef | None = Field(None, description="Vectors that span it: images, or the columns of a matrix.")
     frequencies: int | None = Field(
-        None, ge=1, description="In place of basis: the lowest cosines along each axis. Default 8."
+        None, ge=1, description="In place of basis: how many of the lowest cosines along each axis. Default 8."
     )
 
     @model_validator(mode="after")
@@ -133,9 +134,9 @@ class GmmConfig(AnyShapeConfig):
     means: ArrayRef = Field(
         [0.25, 0.75],
         validate_default=True,
-        description="One for each component: numbers, for independent pixels, or whole images.",
+        description="The mean of each component: a number, for independent pixels, or a whole image.",
     )
-    variances: Numbers = Field([0.04], description="Of each entry: one, or one for each component.")
+    variances: Numbers = Field([0.04], description="The variance of each pixel: one number, or one for each component.")
     weights: Numbers = Field([1.0], description="The components' shares. Default: equal.")
     sigma: float = Field(0.05, gt=0, description="The standard deviation of the noise that it removes.")
 

@@ -133,12 +133,18 @@ class DncnnConfig(PriorConfig):
 
     type: Literal["dncnn"] = "dncnn"
     weights: InputFile = Field(description="A state dict: .pth, .pt or .safetensors.")
-    output: Literal["noise", "image"] = Field("noise", description="noise: D(x) = x - net(x). image: net(x).")
-    activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = Field(
-        "relu", description="A state dict does not say which it was trained with."
+    output: Literal["noise", "image"] = Field(
+        "noise", description="What the network returns. For noise, D(x) = x - net(x)."
     )
-    negative_slope: float = Field(0.01, ge=0, le=1, description="Of leaky_relu.")
-    eps: float = Field(1e-5, gt=0, description="Of batch norm, which a state dict does not say either. KAIR uses 1e-4.")
+    activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = Field(
+        "relu", description="The activation that it was trained with, which a state dict does not hold."
+    )
+    negative_slope: float = Field(0.01, ge=0, le=1, description="The slope of leaky_relu below zero.")
+    eps: float = Field(
+        1e-5,
+        gt=0,
+        description="The epsilon of batch norm, which a state dict does not hold. The toolbox KAIR uses 1e-4.",
+    )
 
     @model_validator(mode="after")
     def _slope_needs_its_activation(self) -> Self:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class WrapperConfig(PriorConfig):
-    prior: PriorRef = Field(description="D.")
+    prior: PriorRef = Field(description="The inner prior, D.")
 
     @property
     def takes_volumes(self) -> bool:
@@ -35,11 +35,11 @@ class WrapperConfig(PriorConfig):
 
 
 class RelaxedConfig(WrapperConfig):
-    """(1 - weight) I + weight D, which multiplies the residual by weight."""
+    """A weaker form of another prior D: (1 - weight) I + weight D, which removes only that share of what D does."""
 
     type: Literal["relaxed"] = "relaxed"
     strength = "weight"
-    weight: float = Field(0.5, gt=0, le=1, description="The share of D.")
+    weight: float = Field(0.5, gt=0, le=1, description="The share of the inner prior.")
 
     def build(self, ctx: BuildContext) -> Prior:
         from ..wrappers import Relaxed
@@ -48,7 +48,7 @@ class RelaxedConfig(WrapperConfig):
 
 
 class ScaledConfig(WrapperConfig):
-    """D(scale x) / scale: a denoiser for noise sigma then serves noise sigma / scale."""
+    """Another prior D in other units: D(scale x) / scale. A denoiser for noise sigma then serves sigma / scale."""
 
     type: Literal["scaled"] = "scaled"
     strength = "scale"
@@ -74,7 +74,7 @@ class ScheduledConfig(WrapperConfig):
     stages: int = Field(6, ge=1, le=100, description="How many strengths come before the final one.")
     before: list[PriorRef] | None = Field(None, min_length=1, description="In place of start: the earlier priors.")
     iterations: int = Field(
-        60, ge=1, le=100_000, description="Shared among the earlier stages; they count towards max_iter."
+        60, ge=1, le=100_000, description="How many iterations the earlier stages share. They count towards max_iter."
     )
 
     @model_validator(mode="after")
