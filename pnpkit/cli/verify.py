@@ -30,6 +30,7 @@ def verify(
     """Check the theory. Exits with 1 if a run diverges, or unless every check succeeds or harmlessly does not apply."""
     from ..experiment.verification import Verification
     from ..io.output import OutputFolder
+    from ..report.text import answers
     from ..report.verdicts import verify_into
 
     settings = [*(settings or []), *([] if budget is None else [f"budget={budget}"])]
@@ -38,8 +39,7 @@ def verify(
             OutputFolder(out), lambda: Verification(load_spec(spec, settings, plugin), device), progress
         )
     print(f"{report.answer}\nNext: {report.advice}.\n")
-    answers = [(_coloured(g.headline), f"{g.title}\n{g.text}") for g in report.shown]
-    print_table(["basis", "guarantee"], answers)
+    print_table(["basis", "guarantee"], [(_coloured(g.headline), f"{g.title}\n{text}") for g, text in answers(report)])
     print()
     print_table(["check", "verdict", "summary"], [(c.type, _coloured(c.headline), c.summary) for c in report.checks])
     print(f"\n{report.scope}\n{'ok' if report.ok else 'not ok'}; wrote {out / 'report.html'}")

@@ -14,6 +14,7 @@ from ..verify import Interval
 from ..verify.report import CheckResult, Report
 from ..verify.verdicts import digits
 from . import charts
+from .text import answers
 
 
 def template(name: str) -> jinja2.Template:
@@ -34,11 +35,12 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
         for check in report.checks
         if check.type == "s_rec_range" and "mu" in check.constants
     ]
+    drawn: list[object] = []
     sections = [
         {
             "check": check,
             "bars": {name: _bar(interval) for name, interval in check.constants.items()},
-            "charts": _charts(check, searched[0] if searched else None),
+            "charts": _charts(check, searched[0] if searched else None, drawn),
             "pictures": _pictures(check),
             "witness": witness_files.get(index),
         }
@@ -49,7 +51,12 @@ def html_page(report: Report, witness_files: Mapping[int, str]) -> str:
     method = "; ".join(f"{kind.capitalize()} {_names(spec[kind])}" for kind in ("operator", "prior", "solver"))
     is_private = not spec["data"].get("sample") and any(section["pictures"] for section in sections)
     return template("report.html.jinja").render(
-        report=report, sections=sections, provenance=provenance, method=method, is_private=is_private
+        report=report,
+        answers=answers(report),
+        sections=sections,
+        provenance=provenance,
+        method=method,
+        is_private=is_private,
     )
 
 
@@ -95,16 +102,13 @@ def _bar(interval: Interval) -> dict[str, float | None] | None:
     }
 
 
-def _charts(check: CheckResult, searched_mu: float | None) -> list[tuple[str, str]]:
-    found = []
-    if _vary(check.details.get("samples", ())):
-        limit = check.constants["mu"].limit if "mu" in check.constants else None
-        found.append(
-            (
-                "Histogram of mu over sampled pairs",
-                charts.histogram(check.details["samples"], searched_mu, limit),
-            )
-        )
+def _charts(check: CheckResult, searched_mu: float | None, drawn: list[object]) -> list[tuple[str, str]]:
+    """`drawn` collects what the page's histograms show, since s_rec and s_rec_range often have the same samples."""
+    found, samples = [], check.details.get("samples", ())
+    limit = check.constants["mu"].limit if "mu" in check.constants else None
+    if _vary(samples) and (samples, limit) not in drawn:
+        drawn.append((samples, limit))
+        found.append(("Histogram of mu over sampled pairs", charts.histogram(samples, searched_mu, limit)))
     if "curves" in check.details and len(check.details["curves"]["error"]) > 1:
         found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
     return [(title, embedded(chart)) for title, chart in found]

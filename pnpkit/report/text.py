@@ -3,8 +3,19 @@
 import re
 from xml.etree import ElementTree
 
-from ..verify.report import Report
+from ..verify.report import Guarantee, Report
 from ..verify.wording import unique_names
+
+
+def answers(report: Report) -> list[tuple[Guarantee, str]]:
+    """The guarantees that people see, each with its text. A reason that several share is given once."""
+    first: dict[str, Guarantee] = {}
+    return [
+        (guarantee, guarantee.text)
+        if not guarantee.premise or (earlier := first.setdefault(guarantee.text, guarantee)) is guarantee
+        else (guarantee, f"does not apply, for the reason given under {earlier.topic}")
+        for guarantee in report.shown
+    ]
 
 
 def junit_xml(report: Report) -> bytes:
@@ -37,7 +48,7 @@ def junit_xml(report: Report) -> bytes:
 def markdown(report: Report) -> str:
     lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", "", _escaped(report.convergence), ""]
     lines += [f"Next: {_escaped(report.advice)}.", ""]
-    lines += [f"- **{_escaped(g.title)}** ({g.headline}): {_escaped(g.text)}" for g in report.shown]
+    lines += [f"- **{_escaped(g.title)}** ({g.headline}): {_escaped(text)}" for g, text in answers(report)]
     lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]
     for check in report.checks:
         verdict = _escaped(check.headline) if check.succeeded or check.harmless else f"**{_escaped(check.headline)}**"

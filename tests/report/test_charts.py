@@ -23,3 +23,14 @@ def test_a_single_value_gets_no_chart(operator, drawn, tmp_path):
     pnpkit.check(data=picture(), operator=operator, prior="wavelet", checks=["s_rec", "operator_norm"], out=tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count('class="chart"') == drawn and 'class="bar"' not in page
+
+
+def test_a_shared_histogram_and_a_shared_reason_appear_once(tmp_path):
+    parts = {"prior": "wavelet", "solver": {"acceleration": "nesterov"}, "checks": ["s_rec", "s_rec_range"]}
+    report = pnpkit.check(data=picture(), operator="mri", budget=0.2, out=tmp_path, **parts)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert report["s_rec"].details["samples"] == report["s_rec_range"].details["samples"]
+    assert page.count('class="chart"') == 1
+    sharing = [guarantee for guarantee in report.shown if "Remedy: use acceleration" in guarantee.summary]
+    assert len(sharing) > 2 and page.count("Remedy: use acceleration") == 1
+    assert page.count("for the reason given under Convergence") == len(sharing) - 1
