@@ -87,7 +87,7 @@ def conjugate_gradients(
     first = squared = dot(r, p)
     for k in range(steps):
         active = (squared if not precondition else dot(r, r) if is_exact else ratio(squared, first)) > tol**2
-        if k % poll_interval(b) == 0 and not active.any():
+        if tol and k % poll_interval(b) == 0 and not active.any():
             return x * each(size, b)
         image = apply(p)
         length = each(ratio(squared, dot(p, image)) * active, b)

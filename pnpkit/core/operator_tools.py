@@ -8,6 +8,7 @@ from torch import Tensor
 from .errors import InputError
 from .krylov import Map, conjugate_gradients, lanczos
 from .operator import Operator
+from .shortcuts import shortcuts_of
 from .structure import spectrum_of
 from .tensors import dot, noise_like, norm, ratio
 
@@ -19,18 +20,22 @@ def largest_eigenvalue(operator: Operator, like: Tensor) -> float:
     if operator.exact_spectrum and (spectrum := spectrum_of(operator)):
         value = spectrum.largest
     else:
-        # The constant part reaches the top of a low-pass operator in a few steps at any image size.
-        start = noise_like(like[:1], seed=0) + 1
-        with torch.no_grad():
-            value = float(lanczos(operator.gram, start, steps=100, tol=1e-5, vector=False)[0])
-            if value <= 0:  # an adjoint with the wrong sign, which `verify` must get far enough to report
-                value = float(norm(operator.gram(start)) / norm(start))
+        value = shortcuts_of(operator).top_eigenvalue(like, _by_lanczos) or _by_lanczos(operator, like)
     if not 0 < value < math.inf:
         raise InputError(
             f"the largest eigenvalue of A'A came out as {value:g}; the operator measures nothing, "
             "or its adjoint is wrong"
         )
     return value
+
+
+@torch.no_grad()
+def _by_lanczos(operator: Operator, like: Tensor) -> float:
+    # The constant part reaches the top of a low-pass operator in a few steps at any image size.
+    start = noise_like(like[:1], seed=0) + 1
+    value = float(lanczos(operator.gram, start, steps=100, tol=1e-5, vector=False)[0])
+    # Below 0 the adjoint has the wrong sign, which `verify` must get far enough to report.
+    return float(norm(operator.gram(start)) / norm(start)) if value <= 0 else value
 
 
 def adjoint_gap(operator: Operator, x: Tensor, y: Tensor) -> tuple[float, Tensor, Tensor]:

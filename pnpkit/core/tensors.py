@@ -1,9 +1,13 @@
 """Per-image arithmetic. Inner products are real, so complex tensors count as real ones of twice the size."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 Shape = tuple[int, ...]
+LARGE, PIECE = 1 << 22, 1 << 17
+"""A CPU takes an image of more entries than the first a channel at a time, and long sums in pieces of the second."""
 
 
 def flat(x: Tensor) -> Tensor:
@@ -20,11 +24,42 @@ def unflat(rows: Tensor, like: Tensor) -> Tensor:
 
 # Sums run in float64: squares of small data underflow in float32, and long sums lose digits.
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    return (flat(a).double() * flat(b).double()).sum(1)
+    return _summed(lambda u, v: (u.double() * v.double()).sum(1), a, b)
 
 
 def norm(x: Tensor) -> Tensor:
+    if x.is_cpu and x.numel() > LARGE and not x.requires_grad:
+        return _summed(lambda u: u.double().square().sum(1), x).sqrt()
     return torch.linalg.vector_norm(flat(x), dim=1, dtype=torch.float64)
+
+
+def distance(a: Tensor, b: Tensor) -> Tensor:
+    """|a - b|, with no temporary of their size where they are large."""
+    if a.is_cpu and a.numel() > LARGE:
+        return _summed(lambda u, v: (u - v).double().square().sum(1), a, b).sqrt()
+    return norm(a - b)
+
+
+def _summed(of_piece: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    rows = [flat(x) for x in tensors]
+    if not rows[0].is_cpu or rows[0].shape[1] <= 2 * PIECE:
+        return of_piece(*rows)
+    return torch.stack(list(map(of_piece, *(row.split(PIECE, dim=1) for row in rows)))).sum(0)
+
+
+def by_channel(function: Callable[..., Tensor], *images: Tensor) -> Tensor:
+    """`function`, which keeps channels apart. Large images go a channel at a time, to keep its temporaries small."""
+    first = images[0]
+    if first.shape[1] == 1 or first[:1].numel() <= LARGE or not first.is_cpu:
+        return function(*images)
+    return torch.cat(list(map(function, *(x.split(1, dim=1) for x in images))), dim=1)
+
+
+def chosen(is_first: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """For each row, that of the first or of the second. A CPU copies nothing where all rows agree."""
+    if is_first.is_cpu and len(found := set(is_first.tolist())) == 1:
+        return first if found.pop() else second
+    return first.where(is_first[:, None], second)
 
 
 def each(values: Tensor, like: Tensor) -> Tensor:
@@ -98,11 +133,15 @@ class Constant:
 class Entries:
     """Some of each image's entries, as one row, which spares an iteration its arithmetic on all the others."""
 
-    def __init__(self, chosen: Tensor) -> None:
-        self.shape, self.index = chosen.shape[1:], chosen[0].flatten().nonzero()[:, 0]
+    def __init__(self, wanted: Tensor, device: torch.device | None = None) -> None:
+        self.shape = wanted.shape[1:]
+        self.index = None if wanted[0].all() else wanted[0].flatten().nonzero()[:, 0].to(device)
 
     def of(self, x: Tensor) -> Tensor:
-        return x.reshape(len(x), -1).index_select(1, self.index)
+        rows = x.reshape(len(x), -1)
+        return rows.clone() if self.index is None else rows.index_select(1, self.index)
 
     def spread(self, rows: Tensor) -> Tensor:
+        if self.index is None:
+            return rows.reshape(-1, *self.shape).clone()
         return rows.new_zeros(len(rows), self.shape.numel()).index_copy_(1, self.index, rows).view(-1, *self.shape)

@@ -12,7 +12,7 @@ from ..core.krylov import Map
 from ..core.operator import Operator
 from ..core.space import ImageSpace
 from ..core.tensors import dot, each, flat, noise_like, norm, ratio
-from .noise import shaped
+from ..core.pictures import shaped
 
 DRAWS = 8
 

@@ -11,7 +11,8 @@ from torch.nn.functional import avg_pool2d
 
 from ..core.krylov import conjugate_gradients, spectral_measures
 from ..core.operator import Operator
-from ..core.space import ImageSpace
+from ..core.pictures import shaped
+from ..core.shortcuts import shortcuts_of
 from ..core.tensors import Entries, dot, each, noise_like, norm, ratio
 from .constants import FITTED, Constants
 
@@ -21,16 +22,9 @@ WINDOW = 8
 """The side of a place that may be flat."""
 
 
-def shaped(image: Tensor, power: float, knee: float) -> Tensor:
-    """Filtered by a power of the spectrum of pictures, which is near 1 / f^2 above the knee."""
-    space = ImageSpace.of(image)
-    weights = (1 + space.squared_frequencies() / knee**2) ** -power
-    filtered = torch.fft.ifftn(torch.fft.fftn(image, dim=space.dims) * weights, dim=space.dims)
-    return filtered if image.is_complex() else filtered.real
-
-
 def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False, constants: Constants = FITTED) -> float:
     """The standard deviation on each real number of one image's `y`."""
+    operator, y = shortcuts_of(operator).excerpt(y) or (operator, y)
     peak = float(y.abs().max())
     if peak == 0:
         return 0.0

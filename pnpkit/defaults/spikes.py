@@ -1,5 +1,9 @@
 """Hot pixels: single values far beyond the range of all the others."""
 
+import itertools
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -11,10 +15,19 @@ TAILS, REACH = (0.02, 0.1), 3.0
 """The range of an image leaves out one of these shares at each end, and a spike stands out by this many such ranges."""
 GLARE = 10.0
 """In ranges: what a network is shown at most of a line or an object, since its error grows with what it sees."""
+MOST_VALUES = 1 << 18
+"""About so many of an image's values show its range."""
+
+
+def _some(image: Tensor) -> Tensor:
+    """Evenly spread, at a stride that shares no factor with the width."""
+    strides = itertools.count(max(1, image.numel() // MOST_VALUES))
+    return image.flatten()[:: next(stride for stride in strides if math.gcd(stride, image.shape[-1]) == 1)]
 
 
 def _range(values: Tensor, tail: float) -> tuple[float, float]:
-    low, high = (float(values.kthvalue(round(share * len(values))).values) for share in (tail, 1 - tail))
+    ranks = [round(share * len(values)) - 1 for share in (tail, 1 - tail)]
+    low, high = np.partition(values.numpy(force=True), ranks)[ranks].tolist()
     return low, high
 
 
@@ -24,7 +37,7 @@ def isolated_spikes(image: Tensor, seen: Tensor | None = None, spread: tuple[flo
     Only pixels that are `seen` count. `spread` has the shares of a real point that its brightest and its middle
     neighbour would show; a spike's neighbours show far less.
     """
-    values, spikes = (image.flatten() if seen is None else image[seen]), torch.zeros_like(image)
+    values, spikes = (_some(image) if seen is None else _some(image)[_some(seen)]), torch.zeros_like(image)
     if len(values) * TAILS[0] < 1:
         return spikes
     (low, high), inner = (_range(values, tail) for tail in TAILS)
@@ -55,7 +68,7 @@ def _glare(image: Tensor) -> Tensor:
     """What lies over `GLARE` ranges beyond the rest of an image."""
     if image.numel() * TAILS[0] < 1:
         return torch.zeros_like(image)
-    low, high = _range(image.flatten(), 2 * TAILS[0])
+    low, high = _range(_some(image), 2 * TAILS[0])
     return (image - image.clamp(low - GLARE * (high - low), high + GLARE * (high - low))) * (high > low)
 
 

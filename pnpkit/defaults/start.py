@@ -6,11 +6,12 @@ from torch import Tensor
 from ..core.conditioning import Conditioning
 from ..core.fidelity import Fidelity
 from ..core.krylov import conjugate_gradients
+from ..core.shortcuts import shortcuts_of
 from ..core.space import ImageSpace
 from ..core.tensors import Entries, each
 from .conditions import Conditions, best_offset
 from .constants import FITTED, Constants
-from .noise import shaped
+from ..core.pictures import shaped
 
 FEW_STEPS, MANY_STEPS = 8, 30
 
@@ -28,6 +29,8 @@ def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constant
         return _refined(
             fidelity, conditioning, each(offset, ones) * ones * conditioning.field.like(ones), conditions, constants
         )
+    if (quick := shortcuts_of(operator).linear_estimate(y - offset * flat, ridge, constants.start_knee)) is not None:
+        return quick + each(offset, quick)
     measured = Entries(operator.measured(torch.ones_like(y)) != 0)
 
     def picture(v: Tensor) -> Tensor:

@@ -28,10 +28,11 @@ class FirstImage:
     """The blocks whose priors have asked for their conditions."""
 
     @cached_property
-    def _despiked(self) -> tuple[Fidelity, Tensor, Tensor | None]:
+    def _despiked(self) -> tuple[Fidelity, int, Tensor | None]:
         y = self.fidelity.y[:1]
         spikes, image = spikes_in(self.fidelity.operator, y)
-        return self.fidelity.with_data(y - spikes), spikes, image
+        count = int(spikes.count_nonzero())
+        return self.fidelity.with_data(y - spikes if count else y), count, image if count else None
 
     def conditions(self, block: str) -> Conditions:
         self.asked.add(block)
@@ -50,8 +51,8 @@ class FirstImage:
 
     def without_spikes(self) -> tuple[Fidelity, Tensor | None]:
         """Its fidelity, and the hot pixels that go back into its answer."""
-        fidelity, spikes, kept = self._despiked
-        if not (count := int(spikes.count_nonzero())):
+        fidelity, count, kept = self._despiked
+        if not count:
             return fidelity, None
         pixels = f"{count} {'isolated ' * (kept is None)}pixel{'s' * (count > 1)} far beyond all the others"
         if kept is None:

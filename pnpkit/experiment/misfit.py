@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..accel.precision import full_precision
 from ..core.blind import BlindOperator
 from ..core.fidelity import Blocks, Fidelity
-from ..core.tensors import flat, norm
+from ..core.tensors import Entries, flat, norm
 from ..defaults.conditions import variation
 from .survey import Survey
 
@@ -24,13 +25,14 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
     """The RMS of Ax - y over the noise level, for one image; and a warning if that is too large."""
     operator, y, expected = fidelity.operator, fidelity.signal, fidelity.expected(blocks)
     seen = _real_numbers(operator.measured(torch.full_like(y, 1 + 1j if y.is_complex() else 1))) != 0
-    residual = _real_numbers(expected - y)[seen].abs().double()
-    rms, count = float(residual.square().mean().sqrt()), math.sqrt(len(residual))
+    residual = Entries(seen[None]).of(flat(expected - y)).abs_()
+    count = math.sqrt(residual.numel())
+    rms = float(norm(residual)) / count
     spread = max(variation(operator, y), 0.1 * float(norm(y)), 1e-9 * count) / count  # a blank image has no variation
     noise = survey.known_noise(fidelity)
     if noise is None:
         # The estimate takes for noise whatever a wrong operator cannot explain, but that is not spread evenly.
-        even = 2 * MEDIAN_TO_RMS * float(residual.median()) if fidelity.gaussian else math.inf
+        even = 2 * MEDIAN_TO_RMS * _median(residual) if fidelity.gaussian else math.inf
         noise = max(min(survey.noise(fidelity), even), LEAST_ESTIMATE * spread)
     level = noise or PRIOR_SHARE * spread
     figure, warning = rms / level, None
@@ -65,6 +67,12 @@ def _blacked_out(fidelity: Fidelity, x: Tensor) -> float:
         return 0.0
     light = fidelity.operator.A_adjoint(fidelity.signal).real.clamp_min(0)
     return float(light[x <= 0.01 * x.mean()].sum()) / (float(light.sum()) or 1.0)
+
+
+def _median(values: Tensor) -> float:
+    """torch's own would sort an index of twice their size along with them."""
+    middle = (values.numel() - 1) // 2
+    return float(np.partition(values.numpy(force=True).ravel(), middle)[middle])
 
 
 def _real_numbers(y: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from ..accel.precision import full_precision
 from ..core.errors import InputError
 from ..core.operator_tools import adjoint_gap
 from ..core.setup import Setup
-from ..core.tensors import noise_like, norm
+from ..core.tensors import LARGE, noise_like, norm
 
 TOLERANCE = 1e-4
 
@@ -16,7 +16,7 @@ TOLERANCE = 1e-4
 def require_true_adjoint(setup: Setup) -> None:
     """For white x and y, <Ax, y> - <x, A'y> has the size of the adjoint's error, and |Ax| that of A."""
     operator, errors = setup.problem.operator, []
-    for seed in range(3):
+    for seed in range(1 if setup.start["x"][:1].numel() > LARGE else 3):
         x, y = noise_like(setup.start["x"][:1], seed), noise_like(setup.problem.y[:1], seed + 3)
         gap, forward, _ = adjoint_gap(operator, x, y)
         errors.append(float(gap / norm(forward)))

@@ -11,7 +11,7 @@ from ...core.conformal import Prediction, Trial
 from ...core.setup import Setup
 from ...core.tensors import mirrored, noise_like
 from ...defaults.constants import Constants
-from ...defaults.noise import shaped
+from ...core.pictures import shaped
 from ...solvers.answer import as_result, final_blocks
 from ...solvers.driver import run
 from ...spec.model import Spec

@@ -10,6 +10,7 @@ from ...core.fidelity import Blocks, Fidelity
 from ...core.krylov import conjugate_gradients
 from ...core.operator import Operator
 from ...core.operator_tools import data_prox, largest_eigenvalue, prox_defect
+from ...core.shortcuts import shortcuts_of
 from ...core.structure import Curvature
 from ...core.tensors import noise_like, norm
 
@@ -41,6 +42,8 @@ class LeastSquares(Fidelity):
             return self.prox(z, gamma)
         if self.conditioning:
             return self.conditioning.roughly(self.y, z, 1 / gamma, self.conditioning.steps_for(gamma))
+        if (near := shortcuts_of(self.operator).near_prox(guess, z, self.y, gamma)) is not None:
+            return near
         gap = z - guess - gamma * self.gradient({"x": guess}, "x")
         # Conjugate gradients gain a fixed factor in the root of the condition number.
         steps = math.ceil(min(30, math.sqrt(1 + gamma * self._lambda)))

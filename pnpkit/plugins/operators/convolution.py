@@ -1,21 +1,28 @@
 """Blur and downsampling: a convolution by FFT, of which every stride-th pixel is kept."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.fft import irfftn, rfftn
 
 from ...core.errors import InputError, times
 from ...core.operator import Operator
+from ...core.shortcuts import EXCERPT_SIDE, Shortcuts, scattered_parts
 from ...core.structure import Spectrum
-from ...core.tensors import Constant, Shape, cast, taken
+from ...core.tensors import Constant, Shape, by_channel, noise_like, norm, taken
+from .periodic import Periodic, window
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
+MINIATURE = 96
+"""The least side of the image that stands in for a larger one, where only its border matters."""
+FILLING_STEPS = 4
+TRIAL_WEIGHT, TRIAL_STEPS, MOST_LEFT = 1000.0, 6, 0.5
+"""The periodic prox serves a padded image if, at this long step, it leaves at most this share of an error."""
 
 
 def _margins(k: int) -> tuple[int, int]:
@@ -53,111 +60,147 @@ def open_convolution(kernel: Tensor, shape: Shape) -> Operator:
     return operator
 
 
-def window(sides: Iterable[slice]) -> tuple[slice, ...]:
-    """The index of this part of every channel of every image."""
-    return slice(None), slice(None), *sides
+def _quick_length(least: int, stride: int, axes: int) -> int:
+    """A length whose FFT is fast. For pictures, multiples of 8 are faster than some lengths below them."""
+    unit = math.lcm(stride, 8 if axes == 2 and least > 128 else 1)
+    return unit * next_fast_len(math.ceil(least / unit), real=True)
 
 
-class Transfer:
-    """Circular convolution over the last axes, on a grid of `extent`. The entry `origin` stands for no shift."""
+class _Convolution(Operator, Shortcuts):
+    takes_steps = True
 
-    def __init__(self, kernel: Tensor, extent: Sequence[int], origin: Sequence[int]) -> None:
-        self._kernel, self.extent, self._origin = kernel, tuple(extent), origin
-        self.dims = tuple(range(-kernel.ndim, 0))
-        self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+    def __init__(self, kernel: Tensor, size: Shape, stride: int, extent: Sequence[int], origin: Sequence[int]) -> None:
+        self.kernel, self.size, self.stride = kernel, size, stride
+        self.transfer = Periodic(kernel, extent, origin, stride)
 
-    def wrapped(self) -> Tensor:
-        places = (
-            (torch.arange(k) - o) % n for k, o, n in zip(self._kernel.shape, self._origin, self.extent, strict=True)
-        )
-        index = torch.meshgrid(*places, indexing="ij")
-        return self._kernel.new_zeros(self.extent).index_put_(index, self._kernel, accumulate=True)
-
-    def like(self, x: Tensor) -> Tensor:
-        """Only the precisions that are asked for are kept, since that of a volume is large."""
-        if (key := (x.device, x.dtype)) not in self._copies:
-            with torch.inference_mode(False):
-                self._copies[key] = cast(rfftn(self.wrapped()), x.dtype, x.device)
-        return self._copies[key]
-
-    def convolved(self, x: Tensor) -> Tensor:
-        """Of x, with zeros after it up to the extent."""
-        return irfftn(rfftn(x, self.extent, self.dims).mul_(self.like(x)), self.extent, self.dims)
-
-    def correlated(self, y: Tensor, kept: tuple[slice, ...]) -> Tensor:
-        """The adjoint of `convolved(x)[kept]`, on the whole extent."""
-        spectrum = y.new_zeros(*y.shape[:2], *self.extent)
-        spectrum[kept] = y
-        spectrum = rfftn(spectrum, dim=self.dims)
-        return irfftn(spectrum.mul_(self.like(y).conj()), self.extent, self.dims)
+    def excerpt(self, y: Tensor) -> tuple[Operator, Tensor] | None:
+        if (parts := scattered_parts(y, max(EXCERPT_SIDE, 4 * max(self.kernel.shape) // self.stride))) is None:
+            return None
+        size = tuple((n - 1) * self.stride + k for n, k in zip(parts.shape[2:], self.kernel.shape, strict=True))
+        return PaddedConvolution(self.kernel, size, "valid", self.stride, 0), parts
 
 
-class CircularConvolution(Operator):
+class CircularConvolution(_Convolution):
     exact_spectrum = True
 
     def __init__(self, kernel: Tensor, size: Shape, stride: int, offset: int) -> None:
-        self.size, self.stride = size, stride
-        self.transfer = Transfer(kernel, size, [k // 2 + offset for k in kernel.shape])
-        self._kept = window([slice(None, None, stride)] * len(size))
-        # AA' is a filter on the coarse grid: the mean of |transfer|^2 over the frequencies that alias.
-        aliases = [length for side in size for length in (stride, side // stride)]
-        power = torch.fft.fftn(self.transfer.wrapped()).abs().square().view(aliases)
-        power = power.mean(tuple(range(0, len(aliases), 2)))
-        self._eigenvalues = Constant(power[..., : power.shape[-1] // 2 + 1])
+        super().__init__(kernel, size, stride, size, [k // 2 + offset for k in kernel.shape])
 
     def A(self, x: Tensor) -> Tensor:
-        return self.transfer.convolved(x)[self._kept]
+        return by_channel(lambda part: self.transfer.convolved(part)[self.transfer.kept], x)
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        return self.transfer.correlated(y, self._kept)
+        return by_channel(lambda part: self.transfer.correlated(part, self.transfer.kept), y)
 
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor:
-        dims = self.transfer.dims
-        solved = rfftn(y - self.A(z), dim=dims) * (gamma / (1 + gamma * self._eigenvalues.like(z)))
-        if self.stride == 1:  # filtering before the inverse transform keeps rounding out of the stop band
-            return z + irfftn(solved * self.transfer.like(z).conj(), self.size, dims)
-        return z + self.A_adjoint(irfftn(solved, y.shape[2:], dims))
+        return by_channel(partial(self.transfer.prox, gamma=gamma), z, y)
+
+    def linear_estimate(self, y: Tensor, ridge: float, knee: float) -> Tensor:
+        return by_channel(partial(self.transfer.linear_estimate, ridge=ridge, knee=knee), y)
 
     def structure(self) -> Spectrum:
-        eigenvalues = self._eigenvalues.value
+        eigenvalues = self.transfer.eigenvalues.value
         return Spectrum(float(eigenvalues.max()), float(eigenvalues.min()) if self.stride == 1 else 0.0)
 
 
-class PaddedConvolution(Operator):
+class PaddedConvolution(_Convolution):
+    """The padded image lies at the start of a larger periodic grid, and so do its measurements."""
+
     def __init__(self, kernel: Tensor, size: Shape, padding: str, stride: int, offset: int) -> None:
-        self._arguments = (kernel, size, padding, stride, offset)
-        self.size = size
+        self.padding, self.offset = padding, offset
         self._sources: list[Constant] = []
-        kept, extent = [], []
+        kept, inside, extent, origin = [], [], [], []
         for k, n in zip(kernel.shape, size, strict=True):
             margins = (0, 0) if padding == "valid" else _margins(k)
             if padding in _NUMPY_MODES:
                 self._sources.append(Constant(_source(n, k, padding)))
-            first = k // 2 if padding == "constant" else k - 1
-            kept.append(slice(first + offset, first + n + sum(margins) - k + 1, stride))
-            extent.append(next_fast_len(n + sum(margins), real=True))
-        self._kept, self.transfer = window(kept), Transfer(kernel, extent, [0] * kernel.ndim)
+            origin.append(offset + (k // 2 if padding == "constant" else k - 1))
+            kept.append(slice(0, max(0, n + sum(margins) - k + 1 - offset), stride))
+            inside.append(slice(first := margins[0] * (padding in _NUMPY_MODES), first + n))
+            extent.append(_quick_length(n + sum(margins), stride, kernel.ndim))
+        super().__init__(kernel, size, stride, extent, origin)
+        self._kept, self._inside = window(kept), window(inside)
 
     def A(self, x: Tensor) -> Tensor:
-        for axis, source in enumerate(self._sources, start=2):
-            x = taken(x, axis, source.like(x))
-        return self.transfer.convolved(x)[self._kept]
+        return by_channel(lambda part: self.transfer.convolved(self._padded(part))[self._kept], x)
 
     def A_adjoint(self, y: Tensor) -> Tensor:
-        x = self.transfer.correlated(y, self._kept)
+        return by_channel(lambda part: self._folded(self.transfer.correlated(part, self._kept)), y)
+
+    def near_prox(self, guess: Tensor, z: Tensor, y: Tensor, gamma: float | Tensor) -> Tensor | None:
+        return by_channel(partial(self._towards_prox, gamma=gamma), guess, z, y) if self._has_near_prox else None
+
+    def linear_estimate(self, y: Tensor, ridge: float, knee: float) -> Tensor | None:
+        if self.kernel.ndim != 2:
+            return None
+        return by_channel(lambda part: self.transfer.linear_estimate(part, ridge, knee)[self._inside], y)
+
+    def top_eigenvalue(self, like: Tensor, by_lanczos: Callable[[Operator, Tensor], float]) -> float | None:
+        """The top eigenvector clings to the border, which a small image has too, or it is one broad hump."""
+        if self.kernel.ndim != 2 or (miniature := self._miniature()).size == tuple(self.size):
+            return None
+        down, across = (torch.linspace(0, math.pi, n + 2)[1:-1].sin().to(like) for n in self.size)
+        hump = (down[:, None] * across)[None, None]
+        return max(by_lanczos(miniature, like.new_zeros(1, 1, *miniature.size)), float(norm(self.A(hump)) / norm(hump)) ** 2)
+
+    def structure(self) -> Spectrum:
+        return self._spectrum
+
+    def _towards_prox(self, guess: Tensor, z: Tensor, y: Tensor, gamma: float | Tensor) -> Tensor:
+        """The periodic prox, with the guess's own measurements where there are none (Almeida and Figueiredo 2013)."""
+        misfit = y - self.A(guess)
+        for axis, source in enumerate(self._mirrors, start=2):
+            misfit = taken(misfit, axis, source.like(misfit))
+        return guess + self.transfer.prox(self._padded(z - guess), misfit, gamma, self._filling_steps)[self._inside]
+
+    @cached_property
+    def _filling_steps(self) -> int:
+        """An open border makes the result ring, unless the kernel is so smooth that it would serve a reflection."""
+        if self.padding != "valid":
+            return 0
+        return 0 if PaddedConvolution(self.kernel, self.size, "reflect", self.stride, 0)._has_near_prox else FILLING_STEPS
+
+    @cached_property
+    def _mirrors(self) -> list[Constant]:
+        """A symmetric kernel turns a reflected image into reflected measurements, so those are the best filling."""
+        if (self.padding, self.stride) != ("reflect", 1):
+            return []
+        sides = [(n, (m - n) // 2, m - n) for n, m in zip(self.size, self.transfer.extent, strict=True)]
+        sources = (np.roll(np.pad(np.arange(n), (before, gap - before), "reflect"), -before) for n, before, gap in sides)
+        return [Constant(torch.from_numpy(source)) for source in sources]
+
+    @cached_property
+    def _has_near_prox(self) -> bool:
+        """Where padding ties the margin to the image, a step that treats it as free can overshoot without bound."""
+        if self.kernel.ndim != 2 or self.padding == "valid":
+            return self.kernel.ndim == 2
+        small = self._miniature()
+        error = noise_like(torch.empty(1, 1, *small.size, dtype=torch.float64), seed=0)
+        nothing, gamma = 0 * small.A(error), TRIAL_WEIGHT / float(self.transfer.eigenvalues.value.max())
+        for _ in range(TRIAL_STEPS):
+            before, error = error, small._towards_prox(error, 0 * error, nothing, gamma)
+        return bool(norm(error) <= MOST_LEFT * norm(before) + 1e-9)
+
+    def _miniature(self) -> "PaddedConvolution":
+        least = [max(MINIATURE, 8 * k) for k in self.kernel.shape]
+        size = tuple(min(n, side + (n - side) % self.stride) for n, side in zip(self.size, least, strict=True))
+        return PaddedConvolution(self.kernel, size, self.padding, self.stride, self.offset)
+
+    def _padded(self, x: Tensor) -> Tensor:
+        for axis, source in enumerate(self._sources, start=2):
+            x = taken(x, axis, source.like(x))
+        return x
+
+    def _folded(self, x: Tensor) -> Tensor:
         for axis, source in enumerate(self._sources, start=2):
             folded = x.new_zeros(*x.shape[:axis], self.size[axis - 2], *x.shape[axis + 1 :])
             x = folded.index_add_(axis, source.like(x), x.narrow(axis, 0, len(source.value)))
         return x[window(map(slice, self.size))]
 
-    def structure(self) -> Spectrum:
-        return self._spectrum
-
     @cached_property
     def _spectrum(self) -> Spectrum:
-        kernel, *others = self._arguments
-        magnitude = PaddedConvolution(kernel.abs(), *others)  # type: ignore[arg-type]
-        return Spectrum(perron_bound(magnitude, kernel.new_ones(1, 1, *self.size)))
+        magnitude = PaddedConvolution(self.kernel.abs(), self.size, self.padding, self.stride, self.offset)
+        return Spectrum(perron_bound(magnitude, self.kernel.new_ones(1, 1, *self.size)))
 
 
 def perron_bound(magnitude: Operator, ones: Tensor) -> float:

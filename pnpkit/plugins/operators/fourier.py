@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...core.errors import InputError
 from ...core.operator import Operator
+from ...core.shortcuts import Shortcuts
 from ...core.structure import Spectrum
 from ...core.tensors import Constant, norm, ratio
 
@@ -71,10 +72,10 @@ class Sampling:
         return lines.new_zeros(*lines.shape[:-2], *self.size).index_copy_(self._axis, places.like(lines), lines)
 
 
-class MaskedFourier(Operator):
+class MaskedFourier(Operator, Shortcuts):
     """y is complex and fills the k-space grid, with zeros where nothing is measured."""
 
-    exact_spectrum = True
+    exact_spectrum = takes_steps = True
 
     def __init__(self, mask: Tensor, centred: bool, complex_images: bool = False) -> None:
         self.sampling, self.complex_images = Sampling(mask, centred), complex_images

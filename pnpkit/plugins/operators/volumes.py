@@ -9,7 +9,8 @@ from torch import Tensor
 from ...core.operator import Operator, OperatorWrapper
 from ...core.structure import SameSpectrum, Spectrum
 from ...core.tensors import Constant, Shape
-from .convolution import Transfer, perron_bound, window
+from .convolution import perron_bound
+from .periodic import Transfer, window
 
 MARGIN = 8
 """The most voxels that are estimated beyond each face. A PSF can be as large as the stack, and they cost as much."""

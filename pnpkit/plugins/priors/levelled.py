@@ -1,5 +1,6 @@
 """Denoisers of (x, sigma): at one noise level, and as the stages of a schedule."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -10,11 +11,13 @@ from torch.nn.functional import pad
 from ...core.prior import Prior
 from ...core.schedule import Schedule
 from ...core.space import ImageSpace
-from ...core.tensors import noise_like
+from ...core.tensors import flat, noise_like, unflat
 from .wrappers import core_of, with_core
 
 DITHER_SEED = 1 << 20
 """Apart from the seeds of simulated noise and probes."""
+POOL, POOL_STRIDE = 1_048_573, 648_055
+"""All dither is read from one ring of so many numbers, a prime. Each iteration starts the golden share further on."""
 
 
 class AtLevel(Prior):
@@ -45,7 +48,7 @@ class Stage(Prior):
         if self.smoothing:
             x = _detail_swapped(x, self.sigma * noise_like(x, 2 * DITHER_SEED + self.number), self.smoothing)
         if self.dither:
-            x = x + self.dither * self.sigma * noise_like(x, DITHER_SEED + self.number)
+            x = x.add(_dither(x, self.number), alpha=self.dither * self.sigma)
         turns, mirrored = self.number % 4, self.number // 4 % 2
         turned, period = (x.mT if mirrored else x).rot90(turns, (-2, -1)), self.final.period
         (height, width), (top, left) = turned.shape[-2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
@@ -54,6 +57,20 @@ class Stage(Prior):
         seen = pad(turned, margins, mode="replicate")
         back = self.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (-2, -1))
         return back.mT if mirrored else back
+
+
+def _dither(like: Tensor, number: int) -> Tensor:
+    """Standard normal noise. Drawing it afresh would cost a tenth of a network call, and on a GPU a copy too."""
+    pool, rows, first = _pool(like.real.dtype, like.device), flat(like), number * POOL_STRIDE % POOL
+    ring = pool[first : first + POOL]
+    noise = ring.repeat(math.ceil(rows.numel() / POOL)) if rows.numel() > POOL else ring
+    return unflat(noise[: rows.numel()].view(rows.shape), like)
+
+
+@functools.cache
+def _pool(dtype: torch.dtype, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return noise_like(torch.empty(1, POOL, dtype=dtype, device=device), DITHER_SEED)[0].repeat(2)
 
 
 def _detail_swapped(x: Tensor, noise: Tensor, width: float) -> Tensor:
