@@ -10,9 +10,9 @@ from torch import Tensor
 from ..core.fidelity import Fidelity, working_eigenvalue
 from ..core.krylov import Map
 from ..core.operator import Operator
+from ..core.pictures import shaped
 from ..core.space import ImageSpace
 from ..core.tensors import dot, each, flat, noise_like, norm, ratio
-from ..core.pictures import shaped
 
 DRAWS = 8
 

@@ -6,12 +6,12 @@ from torch import Tensor
 from ..core.conditioning import Conditioning
 from ..core.fidelity import Fidelity
 from ..core.krylov import conjugate_gradients
+from ..core.pictures import shaped
 from ..core.shortcuts import shortcuts_of
 from ..core.space import ImageSpace
 from ..core.tensors import Entries, each
 from .conditions import Conditions, best_offset
 from .constants import FITTED, Constants
-from ..core.pictures import shaped
 
 FEW_STEPS, MANY_STEPS = 8, 30
 

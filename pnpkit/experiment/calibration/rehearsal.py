@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ...core.conformal import Prediction, Trial
+from ...core.pictures import shaped
 from ...core.setup import Setup
 from ...core.tensors import mirrored, noise_like
 from ...defaults.constants import Constants
-from ...core.pictures import shaped
 from ...solvers.answer import as_result, final_blocks
 from ...solvers.driver import run
 from ...spec.model import Spec

@@ -141,7 +141,9 @@ class PaddedConvolution(_Convolution):
             return None
         down, across = (torch.linspace(0, math.pi, n + 2)[1:-1].sin().to(like) for n in self.size)
         hump = (down[:, None] * across)[None, None]
-        return max(by_lanczos(miniature, like.new_zeros(1, 1, *miniature.size)), float(norm(self.A(hump)) / norm(hump)) ** 2)
+        return max(
+            by_lanczos(miniature, like.new_zeros(1, 1, *miniature.size)), float(norm(self.A(hump)) / norm(hump)) ** 2
+        )
 
     def structure(self) -> Spectrum:
         return self._spectrum
@@ -158,7 +160,9 @@ class PaddedConvolution(_Convolution):
         """An open border makes the result ring, unless the kernel is so smooth that it would serve a reflection."""
         if self.padding != "valid":
             return 0
-        return 0 if PaddedConvolution(self.kernel, self.size, "reflect", self.stride, 0)._has_near_prox else FILLING_STEPS
+        return (
+            0 if PaddedConvolution(self.kernel, self.size, "reflect", self.stride, 0)._has_near_prox else FILLING_STEPS
+        )
 
     @cached_property
     def _mirrors(self) -> list[Constant]:
@@ -166,7 +170,9 @@ class PaddedConvolution(_Convolution):
         if (self.padding, self.stride) != ("reflect", 1):
             return []
         sides = [(n, (m - n) // 2, m - n) for n, m in zip(self.size, self.transfer.extent, strict=True)]
-        sources = (np.roll(np.pad(np.arange(n), (before, gap - before), "reflect"), -before) for n, before, gap in sides)
+        sources = (
+            np.roll(np.pad(np.arange(n), (before, gap - before), "reflect"), -before) for n, before, gap in sides
+        )
         return [Constant(torch.from_numpy(source)) for source in sources]
 
     @cached_property
