@@ -14,6 +14,16 @@ from .prior import Prior
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How ADMM hurries in a short run that seeks no fixed point."""
+
+    relaxation: float
+    """How far it goes along its step to the data prox. Above 1 it overshoots (Eckstein and Bertsekas 1992)."""
+    dual_gain: float
+    """The factor on its dual variable in each iteration. Below 1 it forgets, and so does not fit the noise."""
+
+
+@dataclass(frozen=True)
 class Problem:
     """A data term and its priors. Methods take the blocks by name, or a bare tensor where the only block is "x"."""
 
@@ -22,6 +32,7 @@ class Problem:
     on_prior_call: Callable[[], None] | None = None
     rough_prox: bool = False
     """Whether the run seeks no fixed point, so that a step towards the data prox may stand in for it."""
+    pace: Pace | None = None
 
     @property
     def operator(self) -> Operator:

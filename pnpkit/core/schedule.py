@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .fidelity import Blocks
 from .prior import Prior
-from .problem import Problem
+from .problem import Pace, Problem
 from .solver import Solver, State
 
 MAX_ITER = 500
@@ -41,6 +41,8 @@ class Schedule:
     """The width in pixels below which the denoiser sees fresh Gaussian noise in place of its input's detail."""
     tilt: float = 0.0
     """For RGB: how far the basis of luminance and chroma leans in each iteration of the warm-up, in radians."""
+    pace: Pace | None = None
+    """For the short default run, which the bundled network `unrolled` was trained to make."""
     data_weight: float | None = None
     """The step times lambda that goes with `level`."""
     warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)

@@ -33,6 +33,18 @@ class Constants:
     """Their size as a share of the contrast, over lost / sqrt(coverage)."""
     most_artifacts: float = 0.35
     dither: float = 0.45
+    # What makes that run short.
+    hurry_noise: float = 0.03
+    """The share of the contrast at which data are halfway between exact and noisy."""
+    hurry_start: float = 1.15
+    hurry_weight: float = 1.35
+    """Factors on the first level and on the step."""
+    hurry_bend: float = 0.8
+    """How much sooner the level falls for exact data."""
+    hurry_overshoot: float = 0.65
+    hurry_leak: float = 0.14
+    hurry_push: float = 0.02
+    """What the dual variable loses in each iteration for noisy data, and gains for exact data."""
     colour_tilt: float = 0.2
     colour_tilt_noise: float = 0.03
     """The share of the contrast at which noise halves the tilt, since only an upright basis sets it apart."""

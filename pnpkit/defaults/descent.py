@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..core.schedule import Schedule
 from .conditions import Conditions
-from .schedule import DESCENT, plan
+from .schedule import DESCENT, plan_unhurried
 
 LEVEL_SHARE = 0.33
 """The energy's level, as a share of the noise and the artifacts. At their full size it would smooth too much."""
@@ -34,7 +34,7 @@ def plan_descent(conditions: Conditions) -> Schedule:
     level = max(level, LEAST_LEVEL * contrast)
     if conditions.data_weight:
         level = noise * math.sqrt(conditions.data_weight / gain)
-    denoising = plan(replace(conditions, data_weight=None), is_averaged=False)
+    denoising = plan_unhurried(replace(conditions, data_weight=None), is_averaged=False)
     assert denoising.level is not None
     levels = denoising.levels[: DESCENT + HOLD] or [denoising.level]
     return Schedule(

@@ -12,6 +12,7 @@ import numpy as np
 from ..core.schedule import Schedule
 from .conditions import Conditions
 from .constants import FITTED, Constants
+from .hurry import hurried
 from .scans import plan_scan
 from .stacks import plan_stack
 
@@ -23,6 +24,13 @@ SETTLING = 6
 
 def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     """`is_averaged` says that the denoiser is, so that the run converges."""
+    schedule = plan_unhurried(conditions, is_averaged, constants)
+    is_picture = not (conditions.is_stack or conditions.is_ill_conditioned)
+    may_hurry = is_picture and schedule.averaged_share and not schedule.smoothing and conditions.coverage < 0.99
+    return hurried(schedule, conditions, constants) if may_hurry else schedule
+
+
+def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     if conditions.is_stack:
         return plan_stack(conditions, is_averaged)
     noise, contrast, lost, c = conditions.noise, conditions.contrast, 1 - conditions.coverage, constants

@@ -93,7 +93,7 @@ def iterate(
         if k == len(stages):
             # With no step left to extrapolate, the memory of twenty iterates would be made for nothing.
             batch.settle(accelerator(acceleration if k < max_iter else "none", point), schedule.tol)
-        current = replace(problem, priors=stages[k]) if k < len(stages) else problem
+        current = replace(problem, priors=stages[k], pace=schedule.pace) if k < len(stages) else problem
         image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
         calls_after.append(len(calls))
         point = batch.advance(point, image)

@@ -23,8 +23,9 @@ from ..plugins.networks.network import Denoiser, Network
 from ..plugins.networks.stored import restore, to_bytes
 from ..registry import Config
 from .examples import Pictures, Simulated
-from .model import DenoiseTask, StationaryTask, TrainSpec
+from .model import DenoiseTask, ScheduleTask, StationaryTask, TrainSpec
 from .optimiser import Optimiser, rate_share
+from .scheduled import Scheduled
 from .stationary import Stationary
 from .tasks import Denoising, Guide, Unrolling
 
@@ -131,13 +132,17 @@ class Training:
                 self.architecture, self.network = card.network, restore(file, card, tensors)
             self.origin = {"file": file.name, "sha256": sha256(file)}
 
-    def _task(self) -> Denoising | Unrolling | Stationary:
+    def _task(self) -> Denoising | Unrolling | Stationary | Scheduled:
         task, side = self.spec.task, self.spec.data.patch
         context = Context((1, side, side), torch.float32, self.device, self.spec.seed, self.reader)
         if isinstance(task, StationaryTask):
             if not isinstance(self.architecture, EnergyNetworkConfig):
                 raise InputError("only an energy has stationary points; set network: energy")
             return Stationary(task, context, self._guide())
+        if isinstance(task, ScheduleTask):
+            if self.architecture.type != "unet":
+                raise InputError("the default run is that of a unet; set network: unet, or start: learned")
+            return Scheduled(task, context, self.network.period)
         if not isinstance(task, DenoiseTask):
             return Unrolling(task, context)
         if isinstance(self.architecture, DncnnNetworkConfig) and "sigma" not in task.model_fields_set:

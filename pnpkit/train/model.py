@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from ..plugins.networks import EnergyNetworkConfig, NetworkRef, Weights, one_of
 from ..registry import Config, OperatorRef, SolverRef
@@ -84,6 +84,17 @@ class StationaryTask(Config):
         return self.searches * len(self.problems)
 
 
+class ScheduleTask(Config):
+    """Bring the answer of the default run near the clean images, by differentiating the whole run."""
+
+    type: Literal["schedule"] = "schedule"
+    problems: list[TrainingProblem] = Field(min_length=1, description="Each has an operator and a range of noise.")
+    blurs: list[tuple[NonNegativeFloat, NonNegativeFloat]] = Field(
+        [], description="Each range of noise here adds a problem whose kernel is a new Gaussian or shake at every step."
+    )
+    iterations: tuple[PositiveInt, PositiveInt] = Field((12, 24), description="The range of the run's length.")
+
+
 class Teacher(Config):
     """A denoiser whose results stand in for the clean images. They vary less, so each step teaches more."""
 
@@ -103,8 +114,8 @@ class TrainSpec(Located):
     )
     kept: float = Field(0, ge=0, lt=1, description="The share of the starting weights in those that are written.")
     task: Annotated[
-        DenoiseTask | UnrollTask | StationaryTask,
-        one_of(DenoiseTask, UnrollTask, StationaryTask),
+        DenoiseTask | UnrollTask | StationaryTask | ScheduleTask,
+        one_of(DenoiseTask, UnrollTask, StationaryTask, ScheduleTask),
     ] = Field("denoise", validate_default=True, description="What the network is asked to do.")
     teacher: Teacher | None = Field(None, description="A denoiser to learn from, in the tasks denoise and stationary.")
     steps: int = Field(10_000, ge=1, description="How many times the weights are updated.")

@@ -29,6 +29,9 @@ class DouglasRachford(RatedScheme):
     def step(self, problem: Problem, state: State, gamma: float) -> State:
         """v = prox(x - u), x+ = D(v + u), u+ = u + v - x+. Venkatakrishnan et al. 2013."""
         x, u = state["x"], _dual(state)
+        if pace := problem.pace:
+            u = pace.dual_gain * u
+            return self.state_at(problem, x.lerp(problem.prox(x - u, gamma, guess=x), pace.relaxation) + u)
         return self.state_at(problem, problem.prox(x - u, gamma, guess=x) + u)  # at a fixed point v = x
 
     def point(self, state: State) -> Tensor:

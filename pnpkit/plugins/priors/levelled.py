@@ -42,7 +42,7 @@ class Stage(Prior):
         self.final, self.sigma, self.number = final, sigma, number
         self.dither, self.smoothing = schedule.dither, schedule.smoothing
         self.per_image = final.per_image
-        self.denoiser = (schedule.dither and final.rough) or final.denoiser
+        self.denoiser = ((schedule.dither or schedule.pace) and final.rough) or final.denoiser
 
     def denoise(self, x: Tensor) -> Tensor:
         if self.smoothing:

@@ -1,0 +1,32 @@
+"""The default run: a long, dithered schedule made short.
+
+The bundled network `unrolled` is trained through this very run, so a change here calls for training.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.problem import Pace
+from ..core.schedule import Schedule
+from .conditions import Conditions
+from .constants import Constants
+
+LENGTH = 24
+AVERAGED_SHARE = 0.65
+
+
+def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
+    """The level falls all the way, and ADMM overshoots. Its own unrest then does the work of the dither."""
+    assert slow.level and slow.data_weight
+    exactness = 1 / (1 + (conditions.noise / (c.hurry_noise * conditions.contrast)) ** 2)
+    left = np.linspace(1, 0, LENGTH) ** (1 + c.hurry_bend * exactness)
+    return replace(
+        slow,
+        levels=(slow.level * (c.hurry_start * slow.levels[0] / slow.level) ** left).tolist(),
+        dither=0.0,
+        pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness) + c.hurry_push * exactness),
+        data_weight=c.hurry_weight * slow.data_weight,
+        averaged_share=AVERAGED_SHARE,
+        length=LENGTH,
+    )
