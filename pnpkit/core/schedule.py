@@ -41,6 +41,8 @@ class Schedule:
     """The width in pixels below which the denoiser sees fresh Gaussian noise in place of its input's detail."""
     tilt: float = 0.0
     """For RGB: how far the basis of luminance and chroma leans in each iteration of the warm-up, in radians."""
+    guides_chroma: bool = False
+    """For RGB: whether the prior sees only the luminance in the warm-up, and a filter that it guides the chroma."""
     pace: Pace | None = None
     """For the short default run, which the bundled network `unrolled` was trained to make."""
     data_weight: float | None = None

@@ -14,6 +14,8 @@ from .constants import Constants
 
 LENGTH = 24
 AVERAGED_SHARE = 0.65
+DETAIL_SHARE = 0.6
+"""An operator loses mostly detail if it loses less of a picture's power than this times what it loses of noise."""
 
 
 def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
@@ -21,10 +23,14 @@ def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
     assert slow.level and slow.data_weight
     exactness = 1 / (1 + (conditions.noise / (c.hurry_noise * conditions.contrast)) ** 2)
     left = np.linspace(1, 0, LENGTH) ** (1 + c.hurry_bend * exactness)
+    # Behind a blur the chroma is known but for its finest detail, which follows that of the luminance.
+    loses_detail = 1 - conditions.picture_coverage < DETAIL_SHARE * (1 - conditions.coverage)
     return replace(
         slow,
         levels=(slow.level * (c.hurry_start * slow.levels[0] / slow.level) ** left).tolist(),
         dither=0.0,
+        tilt=0.0 if loses_detail else slow.tilt,
+        guides_chroma=loses_detail,
         pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness) + c.hurry_push * exactness),
         data_weight=c.hurry_weight * slow.data_weight,
         averaged_share=AVERAGED_SHARE,

@@ -16,6 +16,7 @@ from ...core.problem import apply_prior
 from ...core.schedule import Schedule
 from ...core.space import ImageSpace
 from ...core.tensors import Constant, noise_like, norm
+from .chroma import guided_chroma
 from .wrappers import Transported, Wrapper
 
 OPPONENTS = torch.nn.functional.normalize(torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]], dtype=torch.float64))
@@ -30,6 +31,8 @@ PROBE_SIDE = 32
 
 class InColourBasis(Wrapper):
     planes = True
+    guided_level: float | None = None
+    """In an iteration whose chroma does without the prior: the noise level."""
 
     def __init__(self, inner: Prior) -> None:
         super().__init__(inner)
@@ -38,7 +41,12 @@ class InColourBasis(Wrapper):
         self.energy = viewed(inner, [self._forth])
 
     def denoise(self, x: Tensor) -> Tensor:
-        return self._turned_back(self.inner(self._forth(x)).to(x.dtype) - MID_GREY) + MID_GREY
+        turned = self._forth(x)
+        if self.guided_level is None:
+            return self._turned_back(self.inner(turned).to(x.dtype) - MID_GREY) + MID_GREY
+        turned[:, :1] = self.inner(turned[:, :1])
+        turned[:, 1:] = guided_chroma(turned[:, :1], turned[:, 1:], self.guided_level)
+        return self._turned_back(turned.sub_(MID_GREY)).add_(MID_GREY)
 
     def staged(self, schedule: Schedule, number: int) -> Self:
         """Each iteration has a basis of its own, a little off the luminance, so that all channels share its edges."""
@@ -46,6 +54,8 @@ class InColourBasis(Wrapper):
         spin = torch.tensor([[0, 0, 0], [0, 0, angle], [0, 0, 0]], dtype=torch.float64)
         tilt = schedule.tilt * noise_like(spin, number)
         other.basis = Constant(torch.matrix_exp(tilt - tilt.T) @ torch.matrix_exp(spin - spin.T) @ OPPONENTS)
+        if schedule.guides_chroma:
+            other.guided_level = schedule.levels[number]
         return other
 
     def _forth(self, x: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from ...core.errors import InputError
 from ...core.prior import Prior
 from ...core.structure import Averaged, Differentiable
 from ...registry import BuildContext
-from ..networks import AveragedConfig, DncnnNetworkConfig
+from ..networks import BUNDLED, AveragedConfig, DncnnNetworkConfig
 from ..networks.card import require_card
 from ..networks.energy import EnergyNetwork
 from ..networks.network import Denoiser, Network
@@ -91,10 +91,12 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
             raise InputError(f"{file.name} is a DnCNN, which takes no sigma; remove it, or wrap the prior in scaled")
         chain = ctx.once(("chain", file), lambda: StoredLayers(ctx, file).chain(Activation("relu")))
         return ConvPrior(chain, skip=1.0, gain=-1.0)
-    network = frozen(ctx, file)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
-    level = sigma or card.sigma or ctx.schedule(is_averaged=theta is not None).level
+    if not (level := sigma or card.sigma):
+        schedule = ctx.schedule(is_averaged=theta is not None)
+        level, file = schedule.level, BUNDLED["unrolled"] if schedule.pace and file == BUNDLED["learned"] else file
     assert level is not None
+    network = frozen(ctx, file)
     prior = NetworkPrior(network, level, theta)
     prior.rough = rough_form(ctx, network)
     return prior
