@@ -14,8 +14,17 @@ from .constants import Constants
 
 LENGTH = 24
 AVERAGED_SHARE = 0.65
+MOST_NOISE = 0.8
+"""A share of the contrast."""
 DETAIL_SHARE = 0.6
 """An operator loses mostly detail if it loses less of a picture's power than this times what it loses of noise."""
+
+
+def may_hurry(slow: Schedule, conditions: Conditions) -> bool:
+    """Whether the run is an average, and the problem of a kind that `unrolled` has met."""
+    is_picture = not (conditions.is_stack or conditions.is_ill_conditioned)
+    is_clear = not slow.smoothing and conditions.noise < MOST_NOISE * conditions.contrast
+    return bool(slow.averaged_share) and is_picture and is_clear and conditions.coverage < 0.99
 
 
 def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:

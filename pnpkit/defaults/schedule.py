@@ -12,7 +12,7 @@ import numpy as np
 from ..core.schedule import Schedule
 from .conditions import Conditions
 from .constants import FITTED, Constants
-from .hurry import hurried
+from .hurry import hurried, may_hurry
 from .scans import plan_scan
 from .stacks import plan_stack
 
@@ -25,9 +25,7 @@ SETTLING = 6
 def plan(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:
     """`is_averaged` says that the denoiser is, so that the run converges."""
     schedule = plan_unhurried(conditions, is_averaged, constants)
-    is_picture = not (conditions.is_stack or conditions.is_ill_conditioned)
-    may_hurry = is_picture and schedule.averaged_share and not schedule.smoothing and conditions.coverage < 0.99
-    return hurried(schedule, conditions, constants) if may_hurry else schedule
+    return hurried(schedule, conditions, constants) if may_hurry(schedule, conditions) else schedule
 
 
 def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constants = FITTED) -> Schedule:

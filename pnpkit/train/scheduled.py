@@ -17,8 +17,9 @@ from ..core.operator import Operator
 from ..core.problem import Problem
 from ..core.tensors import noise_like
 from ..defaults.conditions import measure
-from ..defaults.hurry import LENGTH
-from ..defaults.schedule import plan
+from ..defaults.constants import FITTED
+from ..defaults.hurry import LENGTH, hurried
+from ..defaults.schedule import plan_unhurried
 from ..defaults.start import smooth_start
 from ..experiment.context import Context
 from ..plugins.fidelities.least_squares import LeastSquares
@@ -86,9 +87,10 @@ class Scheduled:
     ) -> Tensor:
         """The crops count as parts of one picture, so they share its levels and its step."""
         conditions = replace(measure(fidelity.with_data(fidelity.y[:1]), noise, None), contrast=max(contrast, 1e-3))
-        schedule = plan(conditions, is_averaged=False)
-        if not (schedule.pace and schedule.level and schedule.data_weight):
+        if not (slow := plan_unhurried(conditions, is_averaged=False)).levels:
             raise InputError("an operator that measures every pixel gets one call and no run; use the task denoise")
+        schedule = hurried(slow, conditions, FITTED)
+        assert schedule.level and schedule.data_weight
         prior = AtLevel(lambda x, sigma: denoise(x, x.new_full((len(x),), sigma)), schedule.level, self.period)
         prior.per_image = True
         solver, first_view = PnpAdmm(schedule.data_weight / conditions.largest_eigenvalue), int(random.integers(VIEWS))

@@ -29,7 +29,12 @@ def test_the_linear_estimate_is_that_of_a_dense_solve(operator):
 
 @pytest.mark.parametrize(
     ("kernel", "padding", "stride"),
-    [(GAUSSIAN, "reflect", 1), (GAUSSIAN, "valid", 1), (STREAK, "valid", 1), (kernels.antialiasing("bicubic", 2), "reflect", 2)],
+    [
+        (GAUSSIAN, "reflect", 1),
+        (GAUSSIAN, "valid", 1),
+        (STREAK, "valid", 1),
+        (kernels.antialiasing("bicubic", 2), "reflect", 2),
+    ],
 )
 def test_near_steps_come_near_the_prox(kernel, padding, stride):
     truth = picture(64, dtype=torch.float64)[None]
@@ -54,7 +59,9 @@ def test_a_miniature_gives_lambda(kernel, padding):
     assert largest_eigenvalue(operator, like) == pytest.approx(whole, rel=3e-3)
 
 
-@pytest.mark.parametrize("operator", [convolution(GAUSSIAN, (1, 300, 420), "reflect"), Inpainting(torch.ones(300, 420))])
+@pytest.mark.parametrize(
+    "operator", [convolution(GAUSSIAN, (1, 300, 420), "reflect"), Inpainting(torch.ones(300, 420))]
+)
 def test_parts_of_a_large_picture_show_its_noise(monkeypatch, operator):
     monkeypatch.setattr(shortcuts, "EXCERPT_ENTRIES", 1 << 15)
     y = operator.A(shaped(noise_like(torch.empty(1, 1, 300, 420), 1), 2, 0.02) + 0.5)
