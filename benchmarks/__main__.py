@@ -9,13 +9,14 @@ import torch
 
 import pnpkit.api  # noqa: F401  (so that no timing includes an import)
 
-from . import acceleration, denoisers, features, interfaces, scanners, solvers, volumes
+from . import acceleration, defaults, denoisers, features, interfaces, scanners, solvers, volumes
 from .harness import Settings
 
 TABLES = {
     "networks": denoisers.networks,
     "learned": features.learned,
-    "defaults": features.defaults,
+    "dpir": defaults.against_dpir,
+    "defaults": defaults.by_operator,
     "volumes": volumes.deconvolution,
     "sweeps": features.sweeps,
     "fixed-points": solvers.fixed_points,

@@ -1,4 +1,4 @@
-"""Training, the default prior, and sweeps."""
+"""Training, the bundled priors, and sweeps."""
 
 import tempfile
 from pathlib import Path
@@ -45,20 +45,6 @@ def learned(settings):
                 yield f"`{name}` against DnCNN, {size}x{size}", *against(ours, theirs)
 
     table("Training and the bundled priors", ["Work", *HEADERS], rows())
-
-
-def default_run(settings, operator):
-    data = {"images": settings.data / "images/set11/boats.tif", "noise": 0.01}
-    return lambda: pnpkit.solve(data=data, operator=operator, device=settings.device)[0].prior_calls
-
-
-def defaults(settings):
-    def rows():
-        for operator in ("mri", "block_cs", "blur", "parallel_mri", "blind_mri", "blind_blur"):
-            run = measure(default_run, settings, operator)
-            yield f"`{operator}`", duration(run.seconds), run.value, f"{run.megabytes:.0f}"
-
-    table("The defaults, at 256x256", ["Operator", "Time", "Prior calls", "Peak MB"], rows())
 
 
 def empty_cells(settings, folder, side):

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+
+import pnpkit
+from pnpkit.core.problem import Pace, Problem
+from pnpkit.defaults.conditions import Conditions
+from pnpkit.defaults.schedule import plan
+from pnpkit.plugins.fidelities.least_squares import LeastSquares
+from pnpkit.plugins.priors.chroma import guided_chroma
+from pnpkit.solvers.pnp_admm import PnpAdmm
+from tests.helpers import picture, prior_of
+
+BLUR = {"type": "blur", "sigma": 1.5}
+
+
+def test_over_relaxed_admm_keeps_the_fixed_point_and_reaches_it_sooner():
+    operator = pnpkit.build(data=picture(), operator=BLUR | {"padding": "circular"}).problem.operator
+    fidelity, solver = LeastSquares(operator, operator.A(picture()[None])), PnpAdmm(0.2)
+
+    def after(count, pace):
+        problem = Problem(fidelity, {"x": prior_of({"type": "wavelet", "threshold": 0.002})}, pace=pace)
+        state = solver.init(problem, fidelity.start())
+        for _ in range(count):
+            state = solver.step(problem, state)
+        return state["x"]
+
+    limit, hurried = after(1500, None), Pace(relaxation=1.65, dual_gain=1.0)
+    assert (after(900, hurried) - limit).norm() < 0.02 * (after(0, None) - limit).norm()
+    assert (after(60, hurried) - limit).norm() < 0.9 * (after(60, None) - limit).norm()
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_hurried"),
+    [({}, True), ({"noise": 0.3}, False), ({"photons": 1.0}, False), ({"data_weight": 1.0}, False)],
+)
+def test_only_the_problems_that_the_network_was_trained_on_are_hurried(changes, is_hurried):
+    conditions = Conditions(**{"noise": 0.01, "contrast": 0.2, "coverage": 0.3, "data_weight": None} | changes)
+    assert (plan(conditions, is_averaged=False).pace is not None) == is_hurried
+
+
+def test_the_network_of_the_run_beats_the_plain_denoiser_behind_a_blur():
+    parts = {"data": {"images": picture(48), "noise": 0.01}, "operator": BLUR}
+    plain = pnpkit.denoiser(prior_of({"type": "learned", "sigma": 1.0}).denoiser, sigma="auto")
+    (default,), (denoised,) = pnpkit.solve(**parts), pnpkit.solve(**parts, prior=plain)
+    assert default.prior_calls == denoised.prior_calls < 30 and default.psnr > denoised.psnr + 0.2
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_guided_chroma_keeps_the_edges_of_the_luminance_and_removes_noise(offset):
+    luminance, level = picture(40)[None], 0.02
+    clean = torch.cat([0.5 * luminance, 0.1 - 0.3 * luminance], 1)
+    noise = level * torch.from_numpy(np.random.default_rng(0).normal(size=clean.shape)).to(clean)
+    found = guided_chroma(luminance + offset, clean + noise + offset, level) - offset
+    unguided = guided_chroma(0 * luminance, clean + noise, level)
+    assert (found - clean).norm() < 0.5 * min(noise.norm(), 1.2 * (unguided - clean).norm())
+
+
+def test_guided_chroma_keeps_an_edge_that_the_luminance_lacks():
+    chroma = (torch.arange(24) > 11).float().expand(1, 2, 24, 24)
+    assert (guided_chroma(torch.zeros(1, 1, 24, 24), chroma, 0.01) - chroma).abs().max() < 0.02
