@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, one_line
+from ..experiment import code
 from ..experiment.provenance import versions
 from ..registry import Registry
 from ..spec.document import Document
 from ..spec.loading import validated
 from ..spec.model import Spec
 from ..verify.checks import ConvergesConfig
-from . import code
 from .identity import identity_of
 
 Result = dict[str, Any]
+OF_A_REPORT = ("ok", "guarantees", "convergence", "convergence_verdict")
 
 
 class Hook:
@@ -88,9 +89,7 @@ def _outcome(spec: Spec, device: str, is_judged: bool) -> Result:
             spec = spec.model_copy(update={"checks": [ConvergesConfig()]})
         if spec.checks:
             report = Verification(spec, device).run()
-            result |= {
-                key: value for key, value in report.as_dict().items() if key in ("ok", "guarantees", "convergence")
-            }
+            result |= {key: value for key, value in report.as_dict().items() if key in OF_A_REPORT}
             result["checks"] = [check.as_dict() | {"details": {}} for check in report.checks]
             if not diverged and (unmet := [check for check in report.checks if not check.succeeded]):
                 first = next((check for check in unmet if check.verdict == "error"), unmet[0])

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from . import code
+from ..experiment import code
 from .cell import Job, Result, evidence, run_job
 
 WATCH_SECONDS = 0.2

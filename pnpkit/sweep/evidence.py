@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..experiment.code import PACKAGE, Disk
 from .cell import Result
-from .code import PACKAGE, Disk
 from .identity import Identity
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.errors import InputError
+from ..experiment import code
+from ..experiment.fingerprint import Fingerprints
 from ..registry import ArraySource, SolverConfig
 from ..spec.document import Document, key_of
 from ..spec.loading import SpecSource, checked, opened, overridden, validated
 from ..spec.model import Axes, Spec
-from . import code
 from .cell import Hook, Plugins
-from .fingerprint import Fingerprints
 from .identity import Identity, identity_of
 
 MAX_CELLS = 100_000

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from ..core.formats import companions
-from ..plugins.objects import Live
+from ..experiment.fingerprint import Contents
 from ..spec.model import Spec
 
 
@@ -34,22 +32,11 @@ class Identity:
 
 def identity_of(spec: Spec, digest: Callable[[Path], str | None], fingerprint: Callable[[object], str]) -> Identity:
     files = {str(file): digest(file) for file in spec.registry.files}
-    plugins, objects = list(files.values()), [plugin.pnpkit_components for plugin in spec.registry.objects]
+    plugins, hooks = list(files.values()), [plugin.pnpkit_components for plugin in spec.registry.objects]
 
-    def content(value: Any) -> Any:
-        if isinstance(value, Path):
-            files.update(found := {str(part): digest(part) for part in companions(value)})
-            return [value.name, *found.values()]
-        if isinstance(value, Live):
-            objects.append(value.object)
-            return content({key: entry for key, entry in value if key != "object"})
-        if isinstance(value, BaseModel | Mapping):
-            return {str(key): content(entry) for key, entry in dict(value).items()}
-        if isinstance(value, list | tuple):
-            return [content(entry) for entry in value]
-        if isinstance(value, str | int | float | None):
-            return value
-        objects.append(value)
-        return {"from Python": type(value).__name__}
+    def of_file(file: Path) -> list[str | None]:
+        files.update(found := {str(part): digest(part) for part in companions(file)})
+        return [file.name, *found.values()]
 
-    return Identity(content(spec), files, plugins, list(map(fingerprint, objects)))
+    content = (contents := Contents(of_file)).of(spec)
+    return Identity(content, files, plugins, list(map(fingerprint, [*hooks, *contents.objects])))

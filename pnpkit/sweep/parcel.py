@@ -1,7 +1,6 @@
 """Live Python objects on their way to another process."""
 
 import contextlib
-import copyreg
 import io
 import sys
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import Any
 import cloudpickle
 
 from ..core.errors import InputError, one_line
+from ..experiment.fingerprint import reduced
 
 
 def packed(value: object, modules: Iterable[str]) -> bytes:
@@ -31,16 +31,3 @@ def packed(value: object, modules: Iterable[str]) -> bytes:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         return reduced(value) or super().reducer_override(value)
-
-
-def reduced(value: Any) -> tuple[Any, ...] | None:
-    """For the two kinds of module that refuse to be pickled."""
-    import torch
-    from torch.nn.utils import parametrize
-
-    if isinstance(value, torch.jit.ScriptModule):
-        torch.jit.save(value, buffer := io.BytesIO())
-        return torch.jit.load, (io.BytesIO(buffer.getvalue()),)
-    if isinstance(value, torch.nn.Module) and parametrize.is_parametrized(value):
-        return copyreg.__newobj__, (type(value),), vars(value)  # type: ignore[attr-defined]
-    return None

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..experiment import code
 from ..experiment.context import choose_device
 from ..experiment.provenance import versions
 from ..io.output import OutputFolder, Outputs
-from . import cluster, code
+from . import cluster
 from .cell import Job, Result, run_job
 from .child import Child
 from .evidence import Examiner
@@ -86,7 +87,7 @@ class Runner(contextlib.ExitStack):
                 cell, seen = grid.cell(values), seen + 1
                 print(key := cell.identity.key(environment) if cell.identity else "", file=keys)
                 while grid.fingerprints.opaque:
-                    options.say(grid.fingerprints.opaque.pop())
+                    options.say(f"{grid.fingerprints.opaque.pop()}, so its cells run again each time")
                 if cell.identity and key not in running and not self._is_settled(self._store.read(key)):
                     running[key] = cell.identity
                     contents = cell.document, grid.plugins

@@ -9,7 +9,7 @@ from ..registry.discovery import Entry
 from .checks import ConvergesConfig
 from .coverage import Coverage
 from .guarantees import built, guarantee
-from .report import CheckResult, Guarantee, Report
+from .report import CheckResult, Convergence, Guarantee, Report
 from .runner import checking, described, run_check
 from .study import Study
 from .theory.divergence import DIVERGED, fate, solution_of
@@ -28,7 +28,8 @@ def report_of(checks: list[CheckResult], coverage: Coverage, provenance: Mapping
         run = _drift(coverage)
     refuted = promises if run and run.verdict == "failed" else []
     answers = [_withdrawn(answer) if answer in refuted else answer for _, answer in found if answer]
-    report = Report(checks, answers, _convergence(coverage, answers, run), _scope(coverage, caveat), provenance)
+    verdict, sentence = _convergence(coverage, answers, run)
+    report = Report(checks, answers, sentence, _scope(coverage, caveat), provenance, verdict)
     # A spec that expects such a fault is a negative control, and says itself that the method is broken.
     is_conceded = any(c.verdict == c.config.expect == "failed" and c.config.failure_is_a_fault for c in checks)
     return replace(report, checks=[*checks, unasked]) if unasked and report.ok and not is_conceded else report
@@ -99,20 +100,21 @@ def _error(blank: Guarantee, error: Exception) -> Guarantee:
     return replace(blank, summary=f"its premises could not be evaluated: {described(error)}", error=True)
 
 
-def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult | None) -> str:
+def _convergence(coverage: Coverage, answers: list[Guarantee], run: CheckResult | None) -> tuple[Convergence, str]:
     if run and run.verdict == "failed":
-        return f"The run diverged on {run.details['image']}."
+        return "diverged", f"The run diverged on {run.details['image']}."
     bases = {answer.basis for answer in answers if answer.converges}
     if "certified" in bases and coverage.first.scheme:
-        return f"The run is proved to converge{coverage.first.scheme.limit}."
+        return "proved", f"The run is proved to converge{coverage.first.scheme.limit}."
     if bases:
-        return "That the run converges rests on searches, and is not proved."
+        return "sampled", "That the run converges rests on searches, and is not proved."
     schedule = coverage.first.working.schedule
     if schedule.is_fixed:
-        return "Convergence is not shown: the run is a fixed schedule, and prior: energy gives a proof."
+        return "not_shown", "Convergence is not shown: the run is a fixed schedule, and prior: energy gives a proof."
     if schedule.acceleration == "nesterov":
-        return "Convergence is not shown. Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
-    return "Convergence is not shown."
+        why = "Nothing is shown for this spec's Nesterov momentum, which has no safeguard."
+        return "not_shown", f"Convergence is not shown. {why}"
+    return "not_shown", "Convergence is not shown."
 
 
 def _scope(coverage: Coverage, caveat: str) -> str:

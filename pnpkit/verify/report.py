@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..registry import CheckConfig
 from .theorem import Basis
 from .verdicts import Outcome
+
+Convergence = Literal["proved", "sampled", "not_shown", "diverged"]
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class Report:
     scope: str
     """Which of the data the checks saw."""
     provenance: Mapping[str, Any] = field(repr=False)
+    convergence_verdict: Convergence = "not_shown"
+    """The same as `convergence` in one word, for programs: proved, sampled, not_shown or diverged."""
 
     @property
     def ok(self) -> bool:
@@ -215,6 +219,7 @@ class Report:
             "version": 1,
             "ok": self.ok,
             "convergence": self.convergence,
+            "convergence_verdict": self.convergence_verdict,
             "advice": self.advice,
             "guarantees": [asdict(guarantee) for guarantee in self.guarantees],
             "checks": [check.as_dict((witness_files or {}).get(index)) for index, check in enumerate(self.checks)],

@@ -1,6 +1,9 @@
 """Error bounds from `run`: what they cover, what is refused, and what is stored."""
 
+import importlib
 import json
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +13,13 @@ import torch
 from PIL import Image
 
 import pnpkit
+from pnpkit.defaults.constants import FITTED
+from pnpkit.experiment import code
 from pnpkit.experiment.calibration import training
 from pnpkit.experiment.calibration.predictor import warped
 from pnpkit.experiment.calibration.rehearsal import Rehearsal
+from pnpkit.experiment.experiment import Experiment
+from pnpkit.experiment.reconstruction import reconstruct
 from pnpkit.io.reader import Reader
 from pnpkit.plugins.networks import BUNDLED
 from pnpkit.plugins.networks.card import read_card
@@ -113,13 +120,14 @@ def test_what_is_refused(parts, message, tried):
     assert not tried
 
 
-@pytest.mark.parametrize("copy", ["jpeg", "cropped", "dimmed and turned", "a slice", "measured"])
+@pytest.mark.parametrize("copy", ["jpeg", "cropped", "shrunk and cropped", "dimmed and turned", "a slice", "measured"])
 def test_a_copy_of_an_input_is_recognised(copy, tmp_path):
     known = tiles(9, 48)
     one = known[known.flatten(1).std(1).argmax()][None]
     data = {
         "jpeg": saved(one, tmp_path / "new", "jpg", quality=80),
         "cropped": one[..., 3:35, 14:46],
+        "shrunk and cropped": {"images": torch.nn.functional.avg_pool2d(one, 2), "crop": 16},
         "dimmed and turned": one.flip(-1) / 2 + 0.1,
         "a slice": {"images": torch.cat([one, tiles(2, 48, 9)])[:, 0], "axes": "zyx"},
         "measured": {"measurements": pnpkit.build(data={"images": one, "noise": 0.02}, **QUICK).problem.y},
@@ -246,6 +254,59 @@ def test_whatever_changes_the_error_changes_the_key(tried, tmp_path):
         change()
         solve(**parts), solve(**parts)
         assert len(tried) == count
+
+
+ONE = {"images": tiles(1), "coverage": 0.5}
+
+
+class Shrink(torch.nn.Module):
+    """Its settings act only on dark images, so no single call on another picture shows them."""
+
+    calls = 0
+
+    def __init__(self, rounds=1, weights=(0.5,)):
+        super().__init__()
+        self.inner = torch.nn.Sequential(torch.nn.Identity())
+        self.inner[0].rounds, self.weights = rounds, list(weights)
+
+    def forward(self, x):
+        Shrink.calls += 1
+        for _ in range(self.inner[0].rounds if 0 < x.max() < 0.01 else 0):
+            x = x * self.weights[-1]
+        return smooth(x)
+
+
+def test_integers_and_lists_are_in_the_key_unless_the_run_counts_with_them(tried):
+    for count, net in enumerate([Shrink(), Shrink(rounds=2), Shrink(weights=[0.4]), Shrink(weights=[0.4, 1])], start=1):
+        solve(calibration=ONE, prior=net), solve(calibration=ONE, prior=net)
+        assert len(tried) == count
+
+
+def test_an_object_that_cannot_be_compared_is_never_stored(tried, calibration_store):
+    lock = threading.Lock()
+    items = [solve(calibration=ONE, prior=lambda x: lock and smooth(x))[0] for _ in range(2)]
+    assert len(tried) == 2 and "is not stored" in items[0].warnings[-1] and not calibration_store.exists()
+
+
+def test_an_edit_to_a_module_that_is_imported_late_calibrates_again(tried, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for count, text in enumerate(["LATER = 1", "LATER = 22"], start=1):
+        (tmp_path / "late_part.py").write_text(text)
+        for _ in range(2):
+            solve(calibration=ONE, prior=lambda x: importlib.import_module("late_part") and smooth(x))
+        assert len(tried) == count
+
+
+def test_pnpkits_own_code_weights_and_constants_are_in_the_key(tried, tmp_path, monkeypatch):
+    (package := tmp_path / "pnpkit").mkdir()
+    monkeypatch.setattr(code, "PACKAGE", package)
+    spec = pnpkit.load(data=tiles(1, first=200), calibration=ONE, **QUICK)
+    for count, name in enumerate(["schedule.py", "learned.safetensors"] * 2, start=1):
+        (package / name).write_text("x" * count)
+        pnpkit.solve(spec), pnpkit.solve(spec)
+        assert len(tried) == count
+    list(reconstruct(Experiment(spec, constants=replace(FITTED, heavy_noise=0.5))))
+    assert len(tried) == 5
 
 
 def test_an_interrupted_or_damaged_store_is_completed(tried, calibration_store):

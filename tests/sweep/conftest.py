@@ -14,4 +14,4 @@ def _without_other_tests_modules(tmp_path_factory):
 @pytest.fixture
 def in_this_process(monkeypatch):
     """A file that was saved just before pytest started would cost each sweep a new process."""
-    monkeypatch.setattr("pnpkit.sweep.code.Disk.differences", lambda self, code: [])
+    monkeypatch.setattr("pnpkit.experiment.code.Disk.differences", lambda self, code: [])

@@ -18,8 +18,8 @@ import torch
 from torch import nn
 
 import pnpkit
+from pnpkit.experiment.fingerprint import Fingerprints
 from pnpkit.registry import PriorConfig, hookimpl
-from pnpkit.sweep.fingerprint import Fingerprints
 from pnpkit.sweep.page import Page
 from pnpkit.sweep.parcel import packed
 from tests.helpers import ROOT, Residual, chain, picture, smooth

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from pnpkit.sweep import cluster, code
+from pnpkit.experiment import code
+from pnpkit.sweep import cluster
 from pnpkit.sweep.table import row_of
 from tests.helpers import ROOT, picture
 
@@ -120,7 +121,7 @@ def test_a_result_from_other_inputs_or_versions_is_not_stored(project, monkeypat
         result = run_job(job)
         return result | {"versions": result["versions"] | {"torch": "1.0"}}
 
-    monkeypatch.setattr("pnpkit.sweep.code.is_stale", lambda: False)
+    monkeypatch.setattr("pnpkit.experiment.code.is_stale", lambda: False)
     monkeypatch.setattr("pnpkit.sweep.running.run_job", elsewhere)
     status, output = project(*COMMAND)
     assert status == 2 and cause in output and not list(Path("out").glob("cells/*"))

@@ -157,7 +157,7 @@ def test_workers_share_out_the_gpus():
 
 def test_the_memory_of_the_driver_does_not_grow_with_the_cells(sweep, monkeypatch):
     result = {"status": "ok", "message": "", "items": [], "checks": [], "seconds": 0.0, "spec": "x" * 5000}
-    monkeypatch.setattr("pnpkit.sweep.code.is_stale", lambda: False)
+    monkeypatch.setattr("pnpkit.experiment.code.is_stale", lambda: False)
     monkeypatch.setattr("pnpkit.sweep.evidence.Examiner.accepted", lambda self, result, identity: result)
     monkeypatch.setattr("pnpkit.sweep.running.run_job", lambda job: result | {"message": os.urandom(900).hex()})
     monkeypatch.setattr("pnpkit.sweep.page.MAX_ROWS", 10)

@@ -126,10 +126,14 @@ def test_each_verdict_claims_only_what_was_shown():
         "not reached": of(smooth, max_iter=2),
         "not shown": of(pnpkit.denoiser(lambda x, sigma: smooth(x), sigma="auto"), max_iter=3),
     }
-    assert [winner.convergence for winner in tune({"method": list(methods.values())})] == list(methods)
-    proved = {"convergence": "The run is proved to converge.", "items": [{"stop": "converged"}]}
-    assert verdict([proved, proved | {"convergence": "Convergence is not shown."}]) == "observed"
-    assert verdict([proved, proved | {"convergence": "The run diverged on a."}]) == "diverged"
+    tuning = tune({"method": list(methods.values())})
+    assert [winner.convergence for winner in tuning] == list(methods)
+    (note,) = (note for note in tuning.notes if note.startswith("Proved, not reached"))
+    assert "if it has a fixed point" in note and "used up its iterations" in note and note in tuning.latex()
+    proved = {"convergence_verdict": "proved", "items": [{"stop": "converged"}]}
+    assert verdict([proved, proved | {"items": [{"stop": "max_iter"}]}]) == "proved, not reached"
+    assert verdict([proved, proved | {"convergence_verdict": "sampled"}]) == "observed"
+    assert verdict([proved, proved | {"convergence_verdict": "diverged"}]) == "diverged"
     assert verdict([proved, {"status": "timeout"}]) is None
 
 
@@ -156,8 +160,9 @@ def test_a_winner_with_live_parts_has_a_spec_that_runs_once_they_are_given(tmp_p
         lambda image: tifffile.imwrite(
             "test/other.tif", np.stack([0 * image, image]), imagej=True, metadata={"axes": "ZYX"}
         ),
+        lambda image: Image.fromarray(image).resize((40, 40), Image.Resampling.BICUBIC).save("test/other.png"),
     ],
-    ids=["renamed", "floats", "12 bits", "colour JPEG", "slice"],
+    ids=["renamed", "floats", "12 bits", "colour JPEG", "slice", "enlarged"],
 )
 def test_an_image_in_both_sets_is_refused_before_any_work(folders, save):
     save(np.array(Image.open("val/1.png")))
@@ -168,6 +173,8 @@ def test_an_image_in_both_sets_is_refused_before_any_work(folders, save):
 def test_a_crop_is_found_and_a_mirrored_image_is_warned_of():
     with pytest.raises(pnpkit.InputError, match="overlap"):
         tune({"seed": [0]}, validation=picture(32), test=picture(32)[:, 8:24, 8:24], data={"crop": 16})
+    with pytest.raises(pnpkit.InputError, match="overlap"):
+        tune({"seed": [0]}, validation=picture(32)[:, 1:25, 7:31], test=picture(32))
     assert "look much like" in tune({"seed": [0]}, test=VALIDATION[0].flip(2)).markdown()
 
 

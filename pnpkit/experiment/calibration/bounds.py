@@ -15,11 +15,12 @@ from ...core.errors import InputError
 from ...core.tensors import dot, norm
 from ...defaults.conditions import best_offset
 from ..experiment import Experiment
+from ..fingerprint import Fingerprint
 from ..groups import Group, Slice
 from ..inputs import Input
 from ..units import ORDER_ONE, brightest
-from .fingerprint import fingerprint, of_behaviour, of_method
 from .images import CalibrationImages, Selection
+from .method import Method, of_behaviour
 from .rehearsal import Rehearsal, Solved
 from .store import Store
 from .training import trained_on
@@ -53,13 +54,13 @@ class ErrorBounds:
         self._parts: dict[str, list[tuple[Group, Slice]]] = {entry.name: [] for entry in experiment.inputs}
         for group, part in sorted(((g, p) for g in experiment.groups for p in g.slices), key=lambda gp: gp[1].index):
             self._parts[part.input.name].append((group, part))
-        self._images, self._store = CalibrationImages(self._spec, experiment.reader), Store()
+        self._images = CalibrationImages(self._spec, experiment.reader)
         self._rehearsal = Rehearsal(self._spec, experiment.constants)
         for entry in experiment.inputs:
             self._images.require_apart(entry, self._selection(entry))
             if entry.truth is None:
                 self._require_other_measurements(entry)
-        self._method = of_method(self._spec)
+        self._store = Store(Method(self._spec, experiment.constants))
         self._behaviours: dict[tuple[int, int | None], list[str]] = {}
         self._calibrations: dict[tuple[str, Selection], Calibration] = {}
         self._training: dict[Selection, list[Input]] = {}
@@ -158,11 +159,11 @@ class ErrorBounds:
                 self._behaviours[id(group), entry.levels] = of_behaviour(self._rehearsal.probe(entry, group))
         behaviours, space = [self._behaviours[id(group), entry.levels] for group in groups], groups[0].context.space
         units = (entry.levels, entry.white, entry.extension in formats.MEDICAL, factor, noise)
-        problem = fingerprint(self._method, behaviours, str(space.dtype), space.device.type, units)
+        problem = Fingerprint((behaviours, str(space.dtype), space.device.type, units)).digest
         if (problem, selection) not in self._calibrations:
             trials = []
             for number, example in enumerate(selection.examples, start=1):
-                if (trial := self._store.read(key := fingerprint(problem, example.truth))) is None:
+                if (trial := self._store.read(key := (problem, example.truth))) is None:
                     progress(f"calibration image {number} of {len(selection.examples)}")
                     self._store.write(key, trial := self._rehearsal.trial(entry, groups, factor * example.truth, noise))
                 trials.append(trial)

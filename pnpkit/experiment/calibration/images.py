@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from ...core.conformal import as_percent, least_images
@@ -11,9 +10,9 @@ from ...core.errors import InputError, times
 from ...core.tensors import Shape
 from ...io.reader import Reader
 from ...spec.model import Spec
+from ..copies import Likeness, Picture, uncropped
 from ..inputs import Input, read_inputs
 from ..volumes import with_volumes
-from .copies import Plane, middle, planes_of
 
 PLACE = ("calibration", "images")
 
@@ -27,12 +26,8 @@ class Example:
     """(slice, channel, *sides), cut to the input's."""
 
     @cached_property
-    def plane(self) -> Plane:
-        return middle(planes_of(self.truth))
-
-    def repeats(self, other: "Example") -> bool:
-        is_equal = self.truth.dtype == other.truth.dtype and torch.equal(self.truth, other.truth)
-        return is_equal or self.plane.is_turned(other.plane) or self.plane.lies_in(other.plane)
+    def picture(self) -> Picture:
+        return Picture(self.truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +45,7 @@ class CalibrationImages:
         assert spec.calibration is not None
         self._spec, self._config, self._reader = spec, spec.calibration, reader
         self._files: dict[tuple[bool, str | None], list[Input]] = {}
-        self._planes: dict[int, list[Plane]] = {}
+        self._wholes: dict[int, Picture] = {}
         self._selections: dict[tuple[object, ...], Selection] = {}
 
     def selection(self, entry: Input, depth: int, is_complex: bool) -> Selection:
@@ -64,9 +59,9 @@ class CalibrationImages:
 
     def require_apart(self, entry: Input, selection: Selection) -> None:
         """An input that is among them would help to set its own bound."""
-        planes = [] if entry.truth is None else planes_of(entry.truth)
+        own = None if entry.truth is None else Picture(entry.truth)
         for example in selection.examples:
-            if self._is_one_file(entry, example.entry) or (planes and self._shows(entry, planes, example)):
+            if self._is_one_file(entry, example.entry) or (own and self._shows(entry, own, example)):
                 self.refuse_copy(entry, example)
 
     def refuse_copy(self, entry: Input, example: Example) -> None:
@@ -82,13 +77,20 @@ class CalibrationImages:
         same_part = (entry.source.key, entry.source.index) == (other.source.key, other.source.index)
         return first is not None and first == second and same_part
 
-    def _shows(self, entry: Input, planes: list[Plane], example: Example) -> bool:
-        if id(example.entry) not in self._planes:
-            self._planes[id(example.entry)] = planes_of(_truth(example.entry))
-        theirs = self._planes[id(example.entry)]
-        pairs = [(plane, theirs[0]) for plane in planes] if len(theirs) == 1 else [(middle(planes), t) for t in theirs]
-        is_equal = _truth(entry).shape == example.truth.shape and bool((_truth(entry) == example.truth).all())
-        return is_equal or middle(planes).is_turned(example.plane) or any(a.lies_in(b) for a, b in pairs)
+    def _shows(self, entry: Input, own: Picture, example: Example) -> bool:
+        """As they are solved, or as they are in their files."""
+        if _are_one(own, example.picture):
+            return True
+        if not self._spec.data.crop and example.truth.shape == _truth(example.entry).shape:
+            return False
+        if id(example.entry) not in self._wholes:
+            self._wholes[id(example.entry)] = Picture(_truth(example.entry))
+        return _are_one(self._uncropped.get(entry.name, own), self._wholes[id(example.entry)])
+
+    @cached_property
+    def _uncropped(self) -> dict[str, Picture]:
+        entries = uncropped(self._spec, "data") if self._spec.data.crop else []
+        return {entry.name: Picture(_truth(entry)) for entry in entries}
 
     def _read(self, entry: Input) -> list[Input]:
         """As ground truth is read, but whole."""
@@ -111,7 +113,7 @@ class CalibrationImages:
                 left_out.append(f"{_named(file)} is complex, and the result is real")
             else:
                 example = Example(file, cut)
-                if twin := next((other for other in examples if example.repeats(other)), None):
+                if twin := next((other for other in examples if _are_one(example.picture, other.picture)), None):
                     left_out.append(f"{_named(file)} repeats {_named(twin.entry)}")
                 else:
                     examples.append(example)
@@ -134,6 +136,10 @@ class CalibrationImages:
             f"a coverage of {as_percent(coverage)} needs at least {needed} different images, and {len(examples)} can "
             f"be used{why}. Add {needed - len(examples)} more, no smaller than the input, or lower calibration.coverage"
         )
+
+
+def _are_one(first: Picture, second: Picture) -> bool:
+    return first.likeness(second) >= Likeness.TURNED
 
 
 def _truth(entry: Input) -> Tensor:

@@ -12,31 +12,47 @@ import numpy as np
 
 from ...core.conformal import QUANTILES, Trial
 from ...io.atomic import write_atomically
+from ..fingerprint import Fingerprint
+from .method import Method
 
 
 class Store:
-    def __init__(self) -> None:
+    """The trials of one method. A key is whatever else they depend on."""
+
+    def __init__(self, method: Method) -> None:
         caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-        self.folder = Path(os.environ.get("PNPKIT_CACHE") or Path(caches, "pnpkit")) / "calibration"
+        self._folder = Path(os.environ.get("PNPKIT_CACHE") or Path(caches, "pnpkit")) / "calibration"
+        self._method = method
         self.warnings: list[str] = []
 
-    def read(self, key: str) -> Trial | None:
-        """None for a file that is missing or damaged."""
+    def read(self, key: object) -> Trial | None:
+        """None for a file that is missing or damaged, or was made by a module that has been edited since."""
+        modules = self._method.modules
         try:
-            numbers = np.array(json.loads((self.folder / f"{key}.json").read_bytes()), dtype=float)
-        except (OSError, ValueError, TypeError):
+            stored = json.loads(self._file(key).read_bytes())
+            numbers = np.array(stored["numbers"], dtype=float)
+            is_edited = any(modules.get(name, was) != was for name, was in dict(stored["modules"]).items())
+        except (OSError, ValueError, TypeError, KeyError):
             return None
-        if numbers.shape != (3 + 2 * QUANTILES,):
+        if is_edited or numbers.shape != (3 + 2 * QUANTILES,):
             return None
         error, predictor, mean_width = numbers[:3].tolist()
         return Trial(error, predictor, mean_width, *np.split(numbers[3:], 2))
 
-    def write(self, key: str, trial: Trial) -> None:
+    def write(self, key: object, trial: Trial) -> None:
+        if self._method.opaque:
+            self.warnings = [f"The calibration is not stored, so the next run repeats it: {self._method.opaque}."]
+            return
         numbers = [trial.error, trial.predictor, trial.mean_width, *trial.pixel_errors, *trial.pixel_ratios]
         try:
-            write_atomically(self.folder / f"{key}.json", json.dumps(numbers).encode())
+            write_atomically(
+                self._file(key), json.dumps({"numbers": numbers, "modules": self._method.modules}).encode()
+            )
         except OSError as error:
             self.warnings = [
                 f"The calibration could not be stored ({error.strerror}), so the next run repeats it; "
                 "set PNPKIT_CACHE to a folder that can be written."
             ]
+
+    def _file(self, key: object) -> Path:
+        return self._folder / f"{Fingerprint((self._method.digests, key)).digest}.json"

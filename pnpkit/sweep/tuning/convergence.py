@@ -20,12 +20,12 @@ MEANINGS = {
 def verdict(results: Sequence[Result]) -> str | None:
     """The weakest over all seeds and images. None if some were not run to their end."""
     stops = {item["stop"] for result in results for item in result.get("items", [])}
-    sentences = [result.get("convergence", "") for result in results]  # the words of `pnpkit verify`
-    if "diverged" in stops or any(sentence.startswith("The run diverged") for sentence in sentences):
+    verified = {result.get("convergence_verdict") for result in results}
+    if "diverged" in stops | verified:
         return "diverged"
     if not all(result.get("items") for result in results):
         return None
-    is_proved = all(sentence.startswith("The run is proved to converge") for sentence in sentences)
+    is_proved = verified == {"proved"}
     if "completed" in stops:
         return "not shown"
     if "max_iter" in stops:

@@ -43,6 +43,16 @@ def _own_files() -> list[Path]:
     return sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.safetensors")])
 
 
+def of_pnpkit() -> str:
+    """Its source and its weights."""
+    return hashlib.sha256(str([digest(part) for part in _own_files()]).encode()).hexdigest()
+
+
+def of_own_modules() -> dict[str, str | None]:
+    """The file of each loaded module that is the user's own or a plugin's."""
+    return {name: digest(file) for name, file in _sources(dict(sys.modules)) if not is_library(name)}
+
+
 class Disk:
     """The signatures of what would be imported now. Each is looked up once, so make a new one for a new sweep."""
 
@@ -60,7 +70,7 @@ class Disk:
 
     def _signature(self, name: str, file: str) -> str | None:
         if name == "pnpkit":
-            return hashlib.sha256(str([digest(part) for part in _own_files()]).encode()).hexdigest()
+            return of_pnpkit()
         return _signature(name, _located(name) or Path(file))
 
 
@@ -124,7 +134,7 @@ class _Loaded:
             for name in self.seen - modules.keys():
                 self.code.pop(name, None)
             for name, file in _sources({name: modules[name] for name in modules.keys() - self.seen}):
-                signature = Disk().signature(name, str(file)) if name == "pnpkit" else _signature(name, file)
+                signature = of_pnpkit() if name == "pnpkit" else _signature(name, file)
                 # It was imported at some time since the last look, and an edit may have come before that or after.
                 parts = _own_files() if name == "pnpkit" else [file]
                 is_recent = any(self.last_look < part.stat().st_ctime <= time.time() for part in parts)
