@@ -20,6 +20,8 @@ QUADRATURE = 12
 LEAST_GAIN, MOST_DENSITY = 0.4, 2.0
 """Multiples of the typical eigenvalue: no frequency is lifted as if it had less, and no sample counts for more."""
 COMPENSATED_STEPS = 3
+RELAXATION = 1.5
+"""It halves the iterations that a schedule needs. Eckstein and Bertsekas 1992."""
 
 
 class Conditioning:
@@ -31,9 +33,10 @@ class Conditioning:
         """Those of A'A at each frequency."""
         self.field = Constant(_field_of_view(operator, like[:1]))
         """False outside the pixels that are measured, as beyond a circle or cropped coil maps. The image is 0 there."""
-        self._compensated = None
+        self.compensated = None
+        """The operator with less weight on crowded samples, where their density is known."""
         if (density := operator.sample_density()) is not None:
-            self._compensated = Weighted(operator, (MOST_DENSITY * self.typical / density).clamp_max(1))
+            self.compensated = Weighted(operator, (MOST_DENSITY * self.typical / density).clamp_max(1))
         self._back: tuple[Tensor, Tensor] | None = None
 
     def preconditioner(self, ridge: float | Tensor, like: Tensor) -> Map:
@@ -53,19 +56,19 @@ class Conditioning:
             field = self.field.like(v)
             return field * filtered(field * v, ridge) if isinstance(ridge, Tensor) else ridge * v
 
-        operator = self._compensated or self.operator
+        operator = self.compensated or self.operator
         if self._back is None or self._back[0] is not y:
-            self._back = y, operator.A_adjoint(self._compensated.root.like(y) * y if self._compensated else y)
+            self._back = y, operator.A_adjoint(self.compensated.root.like(y) * y if self.compensated else y)
         first = anchor if x is None else x
         gap = self._back[1] - operator.gram(first) + damped(anchor - first)
-        eased = None if self._compensated else self.preconditioner(ridge, first)
+        eased = None if self.compensated else self.preconditioner(ridge, first)
         return first + conjugate_gradients(lambda v: operator.gram(v) + damped(v), gap, steps, 0, eased)
 
-    def steps_for(self, gamma: float) -> int:
-        """How many rough steps stand in for the prox."""
-        return (
-            COMPENSATED_STEPS if self._compensated else min(10, max(4, math.ceil(math.sqrt(gamma * self.typical) / 2)))
-        )
+    def rough_prox(self, y: Tensor, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        """A few steps from z stand in for the prox. Going past it from `guess` is the over-relaxation of ADMM."""
+        steps = min(10, max(4, math.ceil(math.sqrt(gamma * self.typical) / 2)))
+        near = self.roughly(y, z, 1 / gamma, COMPENSATED_STEPS if self.compensated else steps)
+        return guess.lerp(near, RELAXATION)
 
     def evened(self) -> Operator:
         """The operator after a filter that brings every gain above the typical one down to it."""

@@ -26,6 +26,10 @@ class Shortcuts:
         """C A'(A C A' + ridge)^-1 y, where C is `picture_spectrum` with this knee."""
         return None
 
+    def noise_in(self, y: Tensor) -> float | None:
+        """The standard deviation of the noise on each real number of one image's `y`."""
+        return None
+
     def excerpt(self, y: Tensor) -> "tuple[Operator, Tensor] | None":
         """For one large picture: parts of its measurements as channels, and their operator."""
         return None

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..core.fidelity import Fidelity
 from ..defaults.conditions import Conditions, measure, measure_block
+from ..defaults.scans import with_model_error
 from ..defaults.spikes import spikes_in
 from ..defaults.start import smooth_start
 from ..defaults.volumes import measure_volume, positive_start
@@ -46,7 +47,8 @@ class FirstImage:
     def _measured(self, fidelity: Fidelity) -> Conditions:
         noise, weight = self.survey.noise(fidelity), self.data_weight(fidelity)
         if fidelity.least is None:
-            return measure(fidelity, noise, weight)
+            found = measure(fidelity, noise, weight)
+            return with_model_error(found) if self.survey.known_noise(fidelity) is None else found
         return measure_volume(fidelity, self.linear_start(), noise, weight)
 
     def without_spikes(self) -> tuple[Fidelity, Tensor | None]:

@@ -33,7 +33,7 @@ def misfit(fidelity: Fidelity, blocks: Blocks, survey: Survey) -> tuple[float, s
     if noise is None:
         # The estimate takes for noise whatever a wrong operator cannot explain, but that is not spread evenly.
         even = 2 * MEDIAN_TO_RMS * _median(residual) if fidelity.gaussian else math.inf
-        noise = max(min(survey.noise(fidelity), even), LEAST_ESTIMATE * spread)
+        noise = max(min(max(survey.noise(fidelity), survey.unexplained), even), LEAST_ESTIMATE * spread)
     level = noise or PRIOR_SHARE * spread
     figure, warning = rms / level, None
     if rms > TOO_LARGE * max(level, PRIOR_SHARE * spread):

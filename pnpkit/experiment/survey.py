@@ -9,6 +9,7 @@ from torch import Tensor
 from ..core.fidelity import Fidelity
 from ..defaults.constants import FITTED, Constants
 from ..defaults.noise import estimate_noise
+from ..defaults.scans import quick_noise
 from ..defaults.volumes import finest_noise
 from ..spec.model import Spec
 from .inputs import Input
@@ -29,6 +30,8 @@ class Survey:
             self.count = 1 / (entry.levels or 1) / scale
         self._coding_error = entry.original.coding_error / (entry.levels or 1) / scale if entry.truth is None else 0.0
         self.may_be_light = entry.is_volume and spec.data.nonnegative and not _is_signed(entry.truth)
+        self.unexplained = 0.0
+        """The RMS of what no image explains of y, where the estimate of the noise has left that out."""
         self.inferred: list[str] = []
         self.warnings: list[str] = []
         self._found: dict[str, Any] = {}
@@ -67,6 +70,8 @@ class Survey:
     def _estimated(self, fidelity: Fidelity, found: float | None) -> float:
         if found is not None:
             noise = found
+        elif quick := quick_noise(fidelity):
+            noise, self.unexplained = quick
         elif fidelity.least is None:
             operator = fidelity.conditioning.evened() if fidelity.conditioning else fidelity.operator
             noise = estimate_noise(operator, fidelity.signal, not fidelity.gaussian, self.constants)

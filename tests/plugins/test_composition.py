@@ -118,10 +118,8 @@ def test_norms_compose_with_a_scanner_among_the_parts(kind):
 
 
 def test_the_last_part_of_a_chain_reads_its_scan():
-    operator = {
-        "type": "chain",
-        "operators": ["downsample", {"type": "tomography", "angles": 20, "centre": 10, "bins": 21}],
-    }
+    scanner = {"type": "tomography", "angles": 20, "centre": 10, "bins": 21, "footprint": "bilinear"}
+    operator = {"type": "chain", "operators": ["downsample", scanner]}
     simulated = problem_of(picture(16, dtype=torch.float64), operator)
     real = problem_of({"measurements": simulated.y[0, 0].T, "shape": [16, 16], "scale": 1}, operator)
     x = torch.rand(1, 1, 16, 16, dtype=torch.float64)

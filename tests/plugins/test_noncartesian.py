@@ -8,7 +8,7 @@ import torch
 import pnpkit
 from pnpkit.experiment.experiment import Experiment
 from tests.helpers import dense, distance, picture, problem_of
-from tests.scans import coil_maps, error, ndft, phantom, spokes
+from tests.scans import coil_maps, error, estimated_noise, ndft, phantom, spokes
 
 X, TRAJECTORY, MAPS = phantom(32), spokes(12, 64), coil_maps(4, (32, 32))
 KSPACE = ((MAPS * X).reshape(4, -1) @ ndft(TRAJECTORY, (32, 32)).T).reshape(4, 12, 64)
@@ -117,6 +117,18 @@ def test_each_bundled_prior_reconstructs_with_maps_from_the_data(prior, most):
     data = {"measurements": (1e-5 * (KSPACE + noise)).astype("c8"), "shape": [32, 32]}
     (item,) = pnpkit.solve(data=data, operator={"type": "noncartesian_mri", "trajectory": TRAJECTORY}, prior=prior)
     assert error(1e5 * item.image.abs(), X) < most and item.stop != "max_iter" and not item.warnings
+
+
+@pytest.mark.parametrize(("coils", "silent"), [(4, 0), (8, 0), (16, 0), (8, 4)])
+def test_the_noise_is_estimated(coils, silent):
+    maps = coil_maps(coils, (32, 32))
+    kspace = ((maps * X).reshape(coils, -1) @ ndft(TRAJECTORY, (32, 32)).T).reshape(coils, 12, 64)
+    kspace += np.random.default_rng(0).normal(0, 0.02, (*kspace.shape, 2)) @ [1, 1j]
+    kspace[:silent] = maps[:silent] = 0
+    operator = {"type": "noncartesian_mri", "trajectory": TRAJECTORY, "maps": maps}
+    data = {"measurements": kspace.astype("c8"), "shape": [32, 32]}
+    (item,) = pnpkit.solve(data=data, operator=operator, solver={"max_iter": 0})
+    assert estimated_noise(item) == pytest.approx(0.02, rel=0.15)
 
 
 def test_a_readout_with_both_ends_gives_an_even_size():

@@ -30,6 +30,7 @@ def test_the_views_are_scikit_images(size, circle):
         ((12, 12), {"angles": 9}),
         ((7, 16), {"angles": [0, 44, 46, 91, 250], "bins": 9, "centre": 2.3}),
         ((9, 9), {"angles": [45], "bins": 40}),
+        ((11, 12), {"angles": [0, 1, 30, 45, 100], "footprint": "narrow"}),
         ((1, 5), {"angles": 3}),
     ],
 )
@@ -46,7 +47,8 @@ def test_the_adjoint_is_the_transpose_and_the_norm_is_bounded(size, options):
 def test_the_start_is_filtered_back_projection(angles):
     x = phantom(40)
     data = {"measurements": radon(x, angles).T, "scale": 1}
-    start = pnpkit.build(data=data, operator={"type": "tomography", "angles": angles}, prior="tv").start["x"]
+    operator = {"type": "tomography", "angles": angles, "footprint": "bilinear"}
+    start = pnpkit.build(data=data, operator=operator, prior="tv").start["x"]
     assert error(start, iradon(radon(x, np.arange(0, 180, 3.0)))) < 0.04
 
 
@@ -71,6 +73,32 @@ def test_each_bundled_prior_against_sart(prior, views, share):
     (item,) = pnpkit.solve(data={"measurements": y}, operator={"type": "tomography", "angles": views}, prior=prior)
     assert error(item.image, x) < share * min(error(sweep, x) for sweep in sweeps[1:])
     assert item.stop == ("completed" if prior == "learned" else "converged") and not item.warnings
+
+
+def binned_scan(views):
+    """A detector's bins average an object that has detail finer than they are."""
+    fine, angles = phantom(3 * 33), np.arange(views) * 180 / views
+    sinogram = radon(fine, angles).T.reshape(views, 33, 3).mean(2) / 3
+    return fine.reshape(33, 3, 33, 3).mean((1, 3)).astype("f4"), sinogram.astype("f4")
+
+
+def test_the_narrow_footprint_is_nearer_to_a_detectors_bins():
+    x, sinogram = binned_scan(12)
+    narrow, bilinear = (
+        error(operator_of(x, angles=12, bins=33, footprint=footprint).A(torch.tensor(x)[None, None])[0], sinogram)
+        for footprint in ("narrow", "bilinear")
+    )
+    assert narrow < 0.9 * bilinear
+
+
+def test_more_views_of_a_real_object_give_a_better_picture():
+    def error_with(views):
+        x, sinogram = binned_scan(views)
+        sinogram += np.random.default_rng(0).normal(0, 0.02, 33).astype("f4")  # uneven gains
+        operator = {"type": "tomography", "angles": np.arange(views) * 180 / views}
+        return error(pnpkit.solve(data={"measurements": sinogram}, operator=operator)[0].image, x)
+
+    assert error_with(32) < error_with(8)
 
 
 def test_the_noise_is_estimated():

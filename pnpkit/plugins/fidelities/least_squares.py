@@ -41,7 +41,7 @@ class LeastSquares(Fidelity):
         if self._has_closed_form(z, gamma):
             return self.prox(z, gamma)
         if self.conditioning:
-            return self.conditioning.roughly(self.y, z, 1 / gamma, self.conditioning.steps_for(gamma))
+            return self.conditioning.rough_prox(self.y, guess, z, gamma)
         if (near := shortcuts_of(self.operator).near_prox(guess, z, self.y, gamma)) is not None:
             return near
         gap = z - guess - gamma * self.gradient({"x": guess}, "x")

@@ -11,6 +11,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from ...core.errors import InputError, times
+from ...core.krylov import Map
 from ...core.operator import Operator
 from ...core.shortcuts import EXCERPT_SIDE, Shortcuts, scattered_parts
 from ...core.structure import Spectrum
@@ -206,14 +207,14 @@ class PaddedConvolution(_Convolution):
     @cached_property
     def _spectrum(self) -> Spectrum:
         magnitude = PaddedConvolution(self.kernel.abs(), self.size, self.padding, self.stride, self.offset)
-        return Spectrum(perron_bound(magnitude, self.kernel.new_ones(1, 1, *self.size)))
+        return Spectrum(perron_bound(magnitude.gram, self.kernel.new_ones(1, 1, *self.size)))
 
 
-def perron_bound(magnitude: Operator, ones: Tensor) -> float:
-    """Collatz-Wielandt: lambda <= max of (|A|'|A| v) / v for any v > 0. Power steps tighten it."""
-    v, bounds = ones, []
-    for _ in range(20):
-        image = magnitude.gram(v)
+def perron_bound(magnitude: Map, start: Tensor, steps: int = 20) -> float:
+    """Collatz-Wielandt: lambda <= max of (M v) / v for any v > 0 and M >= |A'A|. Power steps tighten it."""
+    v, bounds = start, []
+    for _ in range(steps):
+        image = magnitude(v)
         bounds.append(float((image / v).max()))
         v = (image / image.max()).clamp_min(1e-3)
     return min(bounds)

@@ -56,7 +56,7 @@ class OpenVolumeBlur(Operator):
     @cached_property
     def _spectrum(self) -> Spectrum:
         magnitude = OpenVolumeBlur(self._psf.abs(), self._sides)
-        return Spectrum(perron_bound(magnitude, self._psf.new_ones(1, 1, *self.size)))
+        return Spectrum(perron_bound(magnitude.gram, self._psf.new_ones(1, 1, *self.size)))
 
 
 def _light_from_afar(psf: Tensor, sides: Shape, margins: list[int]) -> Constant | None:

@@ -26,10 +26,10 @@ def maps_from_samples(samples: Tensor, points: Tensor, size: tuple[int, int]) ->
         raise InputError("too few samples lie near the centre of k-space to estimate coil maps; give maps")
     is_central = (2 * places.abs() <= torch.tensor(coarse)).all(1)
     nufft = Nufft(places[is_central] / torch.tensor(coarse), coarse)
-    back = nufft.adjoint(samples[:, is_central].to(torch.complex128) / (samples.abs().max() or 1))
+    back = nufft.adjoint((samples[:, is_central] / (samples.abs().max() or 1)).to(torch.complex64))
     images = _solved(nufft.gram, back)
     for _ in range(ROUNDS):
-        images = _by_sense(nufft, back, coils.espirit(to_kspace(images, centred=True), torch.ones(coarse)))
+        images = _by_sense(nufft, back, coils.espirit(to_kspace(images, centred=True), torch.ones(coarse)).to(back))
         images = images + _solved(nufft.gram, back - nufft.gram(images))  # what was measured stays as measured
     kspace = images.new_zeros(len(samples), *size)
     top, left = (side // 2 - small // 2 for side, small in zip(size, coarse, strict=True))

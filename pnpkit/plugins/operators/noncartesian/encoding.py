@@ -1,5 +1,6 @@
 """The operator of non-Cartesian MRI: the coils' maps, then the Fourier transform along the trajectory."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from ....core.errors import InputError
 from ....core.operator import Operator
+from ....core.shortcuts import Shortcuts
 from ....core.tensors import Constant
 from ....registry import BuildContext
 from .. import coils
@@ -16,6 +18,9 @@ from .calibration import maps_from_samples
 from .nufft import Nufft
 from .options import NoncartesianOptions
 from .trajectories import golden_spokes, in_cycles_per_pixel, point_layouts
+
+FAR_SHARE, ENOUGH_COILS, SAMPLES_FOR_EACH_COIL = 0.25, 6, 8
+"""The share of the samples in which the coils show the noise, and what it takes for them to show it."""
 
 
 def noncartesian_mri(config: NoncartesianOptions, ctx: BuildContext) -> Operator:
@@ -42,7 +47,7 @@ def noncartesian_mri(config: NoncartesianOptions, ctx: BuildContext) -> Operator
     return NonuniformFourier(maps, nufft, trajectory.shape[:-1])
 
 
-class NonuniformFourier(Operator):
+class NonuniformFourier(Operator, Shortcuts):
     """y is (batch, coil, *layout)."""
 
     complex_images = is_ill_conditioned = True
@@ -68,6 +73,20 @@ class NonuniformFourier(Operator):
     def sample_density(self) -> Tensor:
         power = self.maps.value.abs().square().sum(0)
         return (self.nufft.density * power.square().sum() / power.sum()).view(1, *self.layout)
+
+    def noise_in(self, y: Tensor) -> float | None:
+        """Smooth coils leave their weaker combinations almost free of signal, above all far out in k-space."""
+        samples, radii = y[0].flatten(1), ((self.nufft.points.like(y.real) + 0.5) % 1 - 0.5).norm(dim=1)
+        far = radii.masked_fill((samples == 0).all(0), 0).topk(int(FAR_SHARE * len(radii))).indices
+        if len(samples) < ENOUGH_COILS or len(far) < SAMPLES_FOR_EACH_COIL * len(samples):
+            return None
+        strengths = torch.linalg.svdvals(samples[:, far].cpu().to(torch.complex128))
+        weaker = strengths[len(strengths) // 2 :]
+        if not weaker[-1] > 1e-5 * strengths[0]:  # a coil is silent, or a copy of others
+            return None
+        # The weaker half of pure noise falls short of its mean by this much (Marchenko and Pastur 1967).
+        shortfall = 1 - 0.85 * math.sqrt(len(samples) / len(far))
+        return math.sqrt(float(weaker.square().mean()) / (2 * len(far) * shortfall))
 
     @cached_property
     def norm_bound(self) -> float:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, fft
 
 from ....core.tensors import Constant
+from ..convolution import perron_bound
 
 KERNEL_MARGIN = 1e-6
 """On a bound that is read from the kernel: far above what FINUFFT's tolerance can change it by."""
@@ -16,15 +17,15 @@ class Toeplitz:
         """`kernel` is the response to a point, with its origin at the corner."""
         (height, width), (tall, wide) = size, kernel.shape
         kernel[height : tall - height + 1], kernel[:, width : wide - width + 1] = 0, 0  # no two pixels are so far apart
-        self.kernel, self.size, self.spectrum = kernel, size, Constant(fft.fft2(kernel).real)
+        self.kernel, self.size, self.spectrum = kernel, size, Constant(fft.fft2(kernel).real.T.contiguous())
 
     def __call__(self, images: Tensor) -> Tensor:
         (height, width), (tall, wide) = self.size, self.kernel.shape
 
         def convolved(part: Tensor) -> Tensor:
             # One axis at a time, so that no transform is spent on zeros or on what is cut off.
-            spectrum = fft.fft(fft.fft(part, tall, dim=1), wide) * self.spectrum.like(part)
-            return fft.ifft(fft.ifft(spectrum)[..., :width], dim=1)[:, :height]
+            spectrum = fft.fft(fft.fft(part, wide).mT, tall) * self.spectrum.like(part)
+            return fft.ifft(fft.ifft(spectrum)[..., :height].mT)[..., :width]
 
         at_once = max(1, CACHED_POINTS // (tall * wide)) if images.device.type == "cpu" else len(images)
         return torch.cat([convolved(part) for part in images.split(at_once)])
@@ -37,9 +38,9 @@ class Toeplitz:
         """
         of_circulant = float(self.spectrum.value.max() * gains.max() ** 2)
         gains, magnitudes = gains.clamp_min(1e-2 * gains.max()), fft.rfft2(self.kernel.abs())
-        vector = gains
-        for _ in range(6):
-            spread = fft.irfft2(fft.rfft2(gains * vector, self.kernel.shape) * magnitudes)
-            image = gains * spread[: self.size[0], : self.size[1]]
-            of_magnitudes, vector = float((image / vector).max()), (image / image.max()).clamp_min(1e-4)
-        return min(of_circulant, of_magnitudes) * (1 + KERNEL_MARGIN)
+
+        def magnitude(v: Tensor) -> Tensor:
+            spread = fft.irfft2(fft.rfft2(gains * v, self.kernel.shape) * magnitudes)
+            return gains * spread[: self.size[0], : self.size[1]]
+
+        return min(of_circulant, perron_bound(magnitude, gains, steps=6)) * (1 + KERNEL_MARGIN)

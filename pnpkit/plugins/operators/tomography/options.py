@@ -46,6 +46,11 @@ class TomographyOptions(OperatorConfig):
     bins: int | None = Field(
         None, ge=1, le=65_536, description="For simulation: the detector's width. Default: the image's diagonal."
     )
+    footprint: Literal["narrow", "bilinear"] | None = Field(
+        None,
+        description="A pixel's shadow: narrow, as for a real detector, or bilinear, as in scikit-image's radon. "
+        "Default: narrow for measurements, and bilinear for a simulation.",
+    )
     trust_values: bool = Field(False, description="Take the data for line integrals as they are, and mask none.")
     slice_dims, resamples, reads_scans = 2, True, True
 

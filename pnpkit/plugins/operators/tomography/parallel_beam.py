@@ -35,9 +35,10 @@ class Geometry:
 def parallel_beam(config: TomographyOptions, ctx: BuildContext) -> Operator:
     geometry = ctx.scan.geometry if ctx.scan else _as_stated(config, ctx)
     height, width = (side + margin for side, margin in zip(ctx.shape[-2:], geometry.margins, strict=True))
+    is_narrow = config.footprint == "narrow" if config.footprint else ctx.scan is not None
     projector = ctx.once(
-        ("projector", height, width, geometry.angles.tobytes(), geometry.bins, geometry.centre),
-        lambda: Projector((height, width), torch.tensor(geometry.angles), geometry.bins, geometry.centre),
+        ("projector", height, width, geometry.angles.tobytes(), geometry.bins, geometry.centre, is_narrow),
+        lambda: Projector((height, width), torch.tensor(geometry.angles), geometry.bins, geometry.centre, is_narrow),
     )
     return ParallelBeam(projector, geometry, ctx.slice)
 

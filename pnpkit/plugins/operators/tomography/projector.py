@@ -6,7 +6,7 @@ phase of a row is that of its block times that of its place in the block. So the
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from scipy.fft import next_fast_len
@@ -19,12 +19,16 @@ FINENESS = 4
 """Points for each pixel, on the line that a view is read from by linear interpolation."""
 SPREAD = 4
 """Pixels beyond the image's shadow, in which the interpolant dies away."""
+NARROWING = 1 / 24
+"""With this a, the filter [-a, 1 + 2a, -a] halves the interpolant's variance, to that of a square pixel."""
 
 
 class ShearedSums:
     """The views in which pixel (row, column), counted from the axis, lands at column * across + row * down."""
 
-    def __init__(self, size: tuple[int, int], across: Tensor, down: Tensor, positions: Tensor) -> None:
+    def __init__(
+        self, size: tuple[int, int], across: Tensor, down: Tensor, positions: Tensor, narrowing: float
+    ) -> None:
         """|down| <= |across| for each view. `positions` are those of the bins, counted from the axis."""
         self.height, self.width = height, width = size
         slopes = down / across
@@ -36,7 +40,7 @@ class ShearedSums:
         # Up to the first zero of the interpolant's spectrum, at one cycle per pixel.
         self._frequencies = frequencies = torch.arange(period, dtype=torch.float64) / period
         self._slopes, self._phases = slopes, dict[tuple[torch.device, torch.dtype], tuple[Tensor, Tensor]]()
-        self.response = _response(frequencies, slopes)
+        self.response = _response(frequencies, slopes, narrowing)
         shift = torch.exp(2j * math.pi * frequencies * (width // 2))
         self._filter = Constant(FINENESS * self.response * shift)
         places = positions / across[:, None]
@@ -100,10 +104,17 @@ class ShearedSums:
         return self._phases[key]
 
 
-def _response(frequencies: Tensor, slopes: Tensor) -> Tensor:
+def _response(frequencies: Tensor, slopes: Tensor, narrowing: float) -> Tensor:
     """The spectrum of a pixel's shadow, over that of the linear interpolation which follows."""
-    shadow = (torch.sinc(frequencies) * torch.sinc(torch.outer(slopes, frequencies))) ** 2
-    oblique = shadow / torch.sinc(frequencies / FINENESS) ** 2
+
+    def of_one_axis(f: Tensor) -> Tensor:
+        return torch.sinc(f) ** 2 * (1 + 4 * narrowing * torch.sin(math.pi * f) ** 2)
+
+    oblique = (
+        of_one_axis(frequencies)
+        * of_one_axis(torch.outer(slopes, frequencies))
+        / torch.sinc(frequencies / FINENESS) ** 2
+    )
     # Along an axis all aliases add in phase. This curve makes up for those left out, so the view is the plain sum.
     return oblique.where(slopes.abs()[:, None] > 1e-6, torch.cos(math.pi / 2 * frequencies) ** 2)
 
@@ -111,13 +122,16 @@ def _response(frequencies: Tensor, slopes: Tensor) -> Tensor:
 class Projector:
     """Pixel (height // 2, width // 2) lies on the axis, which the detector sees at `centre`."""
 
-    def __init__(self, size: tuple[int, int], angles: Tensor, bins: int, centre: float) -> None:
+    def __init__(
+        self, size: tuple[int, int], angles: Tensor, bins: int, centre: float, is_narrow: bool = False
+    ) -> None:
         """`angles` are in radians."""
         self.size, self.angles, self.bins, self.centre = size, angles, bins, centre
         positions, across, down = torch.arange(bins, dtype=torch.float64) - centre, angles.cos(), -angles.sin()
         is_upright = across.abs() >= down.abs()
+        sums = partial(ShearedSums, positions=positions, narrowing=NARROWING * is_narrow)
         self._parts = [
-            (turned, ShearedSums(size[::-1] if turned else size, first[chosen], second[chosen], positions))
+            (turned, sums(size[::-1] if turned else size, first[chosen], second[chosen]))
             for turned, chosen, first, second in ((False, is_upright, across, down), (True, ~is_upright, down, across))
             if chosen.any()
         ]
