@@ -34,6 +34,7 @@ TRAINING = {
     "task: denoise": training.DenoiseTask,
     "task: unroll": training.UnrollTask,
     "task: stationary": training.StationaryTask,
+    "task: schedule": training.ScheduleTask,
     "problems": training.TrainingProblem,
     "teacher": training.Teacher,
 }
