@@ -1,7 +1,7 @@
 """The one fast convolution. Features are indexed (height, width, batch, channel), whatever their order in memory."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -26,8 +26,9 @@ class Convolution:
         self.reach = (weight.shape[2] // 2, weight.shape[3] // 2)
         self._forms: dict[Hashable, Tensor] = {}
         if weight.requires_grad:  # a recomputed pass must meet the same operations as the first
-            for is_transformed in {False, winograd.suits(weight)}:
-                self._weight(weight, is_transformed)
+            self._weight(weight)
+            if winograd.suits(weight):
+                self._weight(weight, "transformed")
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         assert self.whole_batch
@@ -41,7 +42,8 @@ class Convolution:
         if winograd.pays_off(self.weight, x[:, :, :count]):
             for first in range(0, x.shape[2], count):
                 images = slice(first, first + count)
-                for rows, part in winograd.convolve(x[:, :, images], self._weight(x, is_transformed=True), bias):
+                kernel = self._weight(x, "packed" if winograd.takes_packed(self.weight, x[:, :, images]) else "transformed")
+                for rows, part in winograd.convolve(x[:, :, images], kernel, bias):
                     yield (rows, slice(None), images), part
         elif enabled() and 16 * outputs <= inputs:
             yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
@@ -55,15 +57,19 @@ class Convolution:
         """On one large image, a GPU's float32 kernels are faster with the channels first."""
         return torch.channels_last if x.is_cpu or self.whole_batch else torch.contiguous_format
 
-    def _weight(self, like: Tensor, is_transformed: bool = False) -> Tensor:
-        if (key := (like.device, like.dtype, is_transformed)) not in self._forms:
+    def _weight(self, like: Tensor, form: Literal["plain", "transformed", "packed"] = "plain") -> Tensor:
+        if (key := (like.device, like.dtype, form)) not in self._forms:
             with torch.inference_mode(False):
-                self._forms[key] = (
-                    winograd.transform_kernel(self.weight).to(like)
-                    if is_transformed
-                    else self.weight.to(like).clone(memory_format=self._memory_format(like))
-                )
+                if form == "plain":
+                    self._forms[key] = self.weight.to(like).clone(memory_format=self._memory_format(like))
+                else:
+                    kernel = winograd.transform_kernel(self.weight).to(like)
+                    self._forms[key] = winograd.packed_kernel(kernel) if form == "packed" else kernel
         return self._forms[key]
+
+    def __getstate__(self) -> dict[str, object]:
+        """A packed weight cannot be copied, so a copy makes its own."""
+        return vars(self) | {"_forms": {key: form for key, form in self._forms.items() if not form.is_mkldnn}}
 
     def _widening(self, x: Tensor, bias: Tensor | None) -> Iterator[tuple[Any, Tensor]]:
         """Few channels to many, where torch's kernel picks the other layout: one product for each strip."""

@@ -56,6 +56,33 @@ def transform_kernel(weight: Tensor) -> Tensor:
     return (torch.from_numpy(np.kron(KERNEL, KERNEL)).to(weight) @ taps).view(-1, weight.shape[1], len(weight))
 
 
+def packed_kernel(kernel: Tensor) -> Tensor:
+    """A transformed kernel as the weight of a 1x1 convolution with a group for each point, in oneDNN's own layout."""
+    weight = kernel.mT.reshape(-1, kernel.shape[1], 1, 1).contiguous(memory_format=torch.channels_last)
+    usual = [1, WINDOW**2 * kernel.shape[1], STRIP_PIXELS // TILE**2, 1]
+    return torch.ops.mkldnn._reorder_convolution_weight(weight, [0, 0], [1, 1], [1, 1], WINDOW**2, usual)
+
+
+def takes_packed(weight: Tensor, x: Tensor) -> bool:
+    """Whether oneDNN does the products. It uses every vector unit, where torch's BLAS does so only on Intel's CPUs."""
+    is_fixed = not (weight.requires_grad or x.requires_grad or torch.is_autocast_enabled("cpu"))
+    return is_fixed and x.dtype == torch.float32 and x.shape[2] == 1 and torch.backends.mkldnn.is_available()
+
+
+def _products(windows: Tensor, kernel: Tensor, channels: int, bias: Tensor | None) -> Tensor:
+    """The point (1, 1) goes to every output with weight 1, so it takes the bias."""
+    if kernel.is_mkldnn:
+        tiles = windows.view(1, -1, 1, WINDOW**2 * channels).permute(0, 3, 1, 2)
+        plain = ([0, 0], [1, 1], [1, 1], WINDOW**2, "none", [], "")
+        mixed = torch.ops.mkldnn._convolution_pointwise(tiles, kernel, None, *plain).permute(0, 2, 3, 1)
+        products = mixed.reshape(tiles.shape[2], WINDOW**2, -1)
+    else:
+        products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel)
+    if bias is not None:
+        products.select(int(kernel.is_mkldnn), WINDOW + 1).add_(bias)
+    return products.view(len(windows), -1)
+
+
 def convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
     """Correlate zero-padded (height, width, ..., channel) images. Yields rows and their values."""
     height, width, *batch, channels = x.shape
@@ -65,13 +92,10 @@ def convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Iterator[tuple[s
     for top in range(0, height, rows):
         bottom = min(top + rows, height)
         above, below = int(top > 0), int(bottom < height)
-        down, across, back_across, back_down = _plan(bottom - top, width, above, below, x.dtype)
+        down, across, back_across, back_down = _plan(bottom - top, width, above, below, x.dtype, kernel.is_mkldnn)
         strip = x[top - above : bottom + below] if strips > 1 else x
         windows = across(down(strip.flatten(0, 1).flatten(1)))
-        products = torch.bmm(windows.view(WINDOW**2, -1, channels), kernel)
-        if bias is not None:
-            products[WINDOW + 1] += bias  # the point (1, 1) goes to every output with weight 1
-        values = back_down(back_across(products.view(len(windows), -1)))
+        values = back_down(back_across(_products(windows, kernel, channels, bias)))
         yield slice(top, bottom), values.view(bottom - top, width, *batch, -1)
 
 
@@ -107,16 +131,16 @@ def _axis(size: int, before: int, after: int) -> tuple[int, sparse.spmatrix, spa
 
 
 @functools.lru_cache(maxsize=128)
-def _plan(height: int, width: int, above: int, below: int, dtype: torch.dtype) -> list[_SparseMatrix]:
+def _plan(height: int, width: int, above: int, below: int, dtype: torch.dtype, tile_first: bool) -> list[_SparseMatrix]:
     tall, down, back_down = _axis(height, above, below)
     wide, across, back_across = _axis(width, 0, 0)
     by_tile = np.arange(tall * wide * WINDOW**2).reshape(tall, WINDOW, wide, WINDOW)
-    by_point = by_tile.transpose(1, 3, 0, 2).ravel()
+    order = by_tile.transpose((0, 2, 1, 3) if tile_first else (1, 3, 0, 2)).ravel()
     each_column, each_row = sparse.identity(width), sparse.identity(tall * WINDOW)
     matrices = [
         sparse.kron(down, each_column, "csr"),
-        sparse.kron(each_row, across, "csr")[by_point],
-        sparse.kron(each_row, back_across, "csr")[:, by_point],
+        sparse.kron(each_row, across, "csr")[order],
+        sparse.kron(each_row, back_across, "csr")[:, order],
         sparse.kron(back_down, each_column, "csr"),
     ]
     # Freeing one large block makes glibc keep smaller ones, instead of faulting in fresh pages each time.
