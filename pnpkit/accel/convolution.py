@@ -40,9 +40,11 @@ class Convolution:
         outputs, inputs = self.weight.shape[:2]
         count = x.shape[2] if self.whole_batch else 1
         if winograd.pays_off(self.weight, x[:, :, :count]):
+            kernel = self._weight(
+                x, "packed" if count == 1 and winograd.is_for_onednn(self.weight, x) else "transformed"
+            )
             for first in range(0, x.shape[2], count):
                 images = slice(first, first + count)
-                kernel = self._weight(x, "packed" if winograd.takes_packed(self.weight, x[:, :, images]) else "transformed")
                 for rows, part in winograd.convolve(x[:, :, images], kernel, bias):
                     yield (rows, slice(None), images), part
         elif enabled() and 16 * outputs <= inputs:
@@ -52,6 +54,14 @@ class Convolution:
         else:
             laid_out = swapped(x).contiguous(memory_format=self._memory_format(x))
             yield ..., swapped(conv2d(laid_out, self._weight(x), bias, padding=self.reach))
+
+    def rectified(self, x: Tensor, bias: Tensor | None) -> Tensor | None:
+        """With a ReLU after it, in one pass of oneDNN. None where `parts` is the quicker way."""
+        is_narrowing = 16 * len(self.weight) <= self.weight.shape[1]
+        if is_narrowing or not winograd.is_for_onednn(self.weight, x) or winograd.pays_off(self.weight, x[:, :, :1]):
+            return None
+        options: tuple[object, ...] = (self.reach, [1, 1], [1, 1], 1, "relu", [], "")
+        return swapped(torch.ops.mkldnn._convolution_pointwise(swapped(x), self._weight(x), bias, *options))
 
     def _memory_format(self, x: Tensor) -> torch.memory_format:
         """On one large image, a GPU's float32 kernels are faster with the channels first."""
@@ -87,4 +97,5 @@ class Convolution:
         weight = self._weight(x)
         taps = weight.flip(2, 3).permute(0, 2, 3, 1).flatten(0, 2)
         mixed = taps @ x.flatten(0, 1).permute(1, 2, 0)
+        mixed = mixed.float() if mixed.dtype == torch.bfloat16 else mixed
         return swapped(fold(mixed, (len(x), x.shape[1]), (weight.shape[2], weight.shape[3]), padding=self.reach))

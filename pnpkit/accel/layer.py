@@ -94,8 +94,11 @@ class Layer:
             return self.activation(self._convolution(x, self.bias))
         if self.bias is not None and (x.device, x.dtype) not in self._biases:
             self._biases[x.device, x.dtype] = self.bias.to(x)
+        bias = self._biases.get((x.device, x.dtype))
+        if self.activation.name == "relu" and (out := self._convolution.rectified(x, bias)) is not None:
+            return out
         out = self._output(x, storage)
-        for place, part in self._convolution.parts(x, self._biases.get((x.device, x.dtype))):
+        for place, part in self._convolution.parts(x, bias):
             self.activation.write(part, out[place])
         return out
 

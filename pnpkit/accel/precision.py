@@ -4,6 +4,7 @@ torch has an old and a new set of switches, and reading an old one raises unless
 "none" follows the one above it, and reads as that one's value.
 """
 
+import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,4 +81,15 @@ def full_precision() -> Iterator[None]:
 
 def bfloat16_pays_off(device: torch.device) -> bool:
     """Whether this is a CPU with instructions for it. A rule, since timing would make results depend on the load."""
-    return enabled() and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return enabled() and device.type == "cpu" and _has_avx512_bf16()
+
+
+@functools.cache
+def _has_avx512_bf16() -> bool:
+    """Every CPU with AMX has it too. torch's own level is lower where the user has capped it."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def has_bfloat16_cores(device: torch.device) -> bool:
+    """Whether this is a GPU of compute capability 8 or more."""
+    return enabled() and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8

@@ -14,11 +14,14 @@ CPU_BATCH_PIXELS = 1 << 16
 
 
 def in_tiles(
-    apply: Callable[[Tensor], Tensor], x: Tensor, channels: int, reach: Sequence[int], period: int = 1
+    apply: Callable[..., Tensor], x: Tensor, channels: int, reach: Sequence[int], period: int = 1, *of_each: Tensor
 ) -> Tensor:
-    """apply(x), a few images or one tile at a time, for a map that looks `reach` pixels along each axis."""
+    """apply(x), a few images or one tile at a time, for a map that looks `reach` pixels along each axis.
+
+    Its further arguments `of_each` have an entry for each image.
+    """
     if not enabled():
-        return apply(x).clone(memory_format=torch.contiguous_format)
+        return apply(x, *of_each).clone(memory_format=torch.contiguous_format)
     on_cpu = x.device.type == "cpu"
     tile = TILE if on_cpu else 4 * TILE
     count = max(1, (CPU_BATCH_PIXELS if on_cpu else tile**2) // (x.shape[2] * x.shape[3]))
@@ -27,7 +30,8 @@ def in_tiles(
         range(0, len(x), count), _tiles(x.shape[2], reach[0], tile, period), _tiles(x.shape[3], reach[1], tile, period)
     ):
         images = slice(first, first + count)
-        out[images, :, kept_rows, kept_columns] = apply(x[images, :, rows, columns])[:, :, inner_rows, inner_columns]
+        result = apply(x[images, :, rows, columns], *(values[images] for values in of_each))
+        out[images, :, kept_rows, kept_columns] = result[:, :, inner_rows, inner_columns]
     return out
 
 

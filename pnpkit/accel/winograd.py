@@ -15,6 +15,7 @@ from torch.nn.functional import embedding_bag
 
 from . import enabled
 from .linear_map import LinearMap
+from .precision import bfloat16_pays_off
 
 TILE, WINDOW = 6, 8
 STRIP_PIXELS = 6144
@@ -35,7 +36,7 @@ def suits(weight: Tensor) -> bool:
     return (
         enabled()
         and weight.device.type == "cpu"
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and _is_x86()
         and weight.shape[2:] == (3, 3)
         and min(weight.shape[:2]) >= 32
     )
@@ -47,7 +48,13 @@ def pays_off(weight: Tensor, x: Tensor) -> bool:
     A fixed rule, since choosing by timing would make results depend on the machine's load.
     """
     is_exact = x.dtype in (torch.float32, torch.float64)  # under autocast, the transforms would leave no digits
-    return x.is_cpu and is_exact and suits(weight) and min(x.shape[:2]) >= 12 and x[..., 0].numel() >= 1024
+    if not (x.is_cpu and is_exact and suits(weight) and min(x.shape[:2]) >= 12 and x[..., 0].numel() >= 1024):
+        return False
+    if torch.backends.cpu.get_cpu_capability() == "AVX2" or not is_for_onednn(weight, x):
+        return True
+    # With AVX-512 the direct way is so fast that the transforms pay only beside many products, done by oneDNN.
+    outputs, inputs = weight.shape[:2]
+    return x.shape[2] == 1 and outputs * inputs >= 32 * (outputs + inputs)
 
 
 def transform_kernel(weight: Tensor) -> Tensor:
@@ -63,17 +70,23 @@ def packed_kernel(kernel: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_convolution_weight(weight, [0, 0], [1, 1], [1, 1], WINDOW**2, usual)
 
 
-def takes_packed(weight: Tensor, x: Tensor) -> bool:
-    """Whether oneDNN does the products. It uses every vector unit, where torch's BLAS does so only on Intel's CPUs."""
+def is_for_onednn(weight: Tensor, x: Tensor) -> bool:
+    """Whether its kernels may be called directly. They use every vector unit, as torch's BLAS does only on Intel's."""
     is_fixed = not (weight.requires_grad or x.requires_grad or torch.is_autocast_enabled("cpu"))
-    return is_fixed and x.dtype == torch.float32 and x.shape[2] == 1 and torch.backends.mkldnn.is_available()
+    has_kernels = x.is_cpu and (x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and bfloat16_pays_off(x.device)))
+    return is_fixed and has_kernels and enabled() and _is_x86()
+
+
+@functools.cache
+def _is_x86() -> bool:
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
 
 
 def _products(windows: Tensor, kernel: Tensor, channels: int, bias: Tensor | None) -> Tensor:
     """The point (1, 1) goes to every output with weight 1, so it takes the bias."""
     if kernel.is_mkldnn:
         tiles = windows.view(1, -1, 1, WINDOW**2 * channels).permute(0, 3, 1, 2)
-        plain = ([0, 0], [1, 1], [1, 1], WINDOW**2, "none", [], "")
+        plain: tuple[object, ...] = ([0, 0], [1, 1], [1, 1], WINDOW**2, "none", [], "")
         mixed = torch.ops.mkldnn._convolution_pointwise(tiles, kernel, None, *plain).permute(0, 2, 3, 1)
         products = mixed.reshape(tiles.shape[2], WINDOW**2, -1)
     else:

@@ -74,12 +74,18 @@ def lanczos(apply: Map, start: Tensor, steps: int, tol: float, *, vector: bool =
 
 
 def conjugate_gradients(
-    apply: Map, b: Tensor, steps: int = 200, tol: float | None = None, precondition: Map | None = None
+    apply: Map,
+    b: Tensor,
+    steps: int = 200,
+    tol: float | None = None,
+    precondition: Map | None = None,
+    budgets: Tensor | None = None,
 ) -> Tensor:
     """Solve apply(x) = b from x = 0, until |residual| <= tol |b| in each image.
 
     `precondition` is near the inverse of `apply`. With a `tol`, the residual is measured in its norm. Without, the
     solution is meant to be exact, so plain steps take over if these run out: only their rate is known.
+    `budgets` has the most steps of each image, and an accelerator then takes them without a look.
     """
     is_exact, tol = tol is None, 10 * torch.finfo(b.dtype).eps if tol is None else tol
     size, r = norm(b), unit(b)
@@ -87,7 +93,8 @@ def conjugate_gradients(
     first = squared = dot(r, p)
     for k in range(steps):
         active = (squared if not precondition else dot(r, r) if is_exact else ratio(squared, first)) > tol**2
-        if tol and k % poll_interval(b) == 0 and not active.any():
+        active = active if budgets is None else active & (k < budgets)
+        if tol and (budgets is None or b.is_cpu) and k % poll_interval(b) == 0 and not active.any():
             return x * each(size, b)
         image = apply(p)
         length = each(ratio(squared, dot(p, image)) * active, b)

@@ -54,6 +54,11 @@ class Prior(ABC):
     """Whether it takes each channel as a grey picture of its own, so that RGB may come as luminance and chroma."""
     jumps: bool = False
     """Whether it is discontinuous. It then has many fixed points, and extrapolation would change which is reached."""
+    costly: bool = False
+    """Whether a call takes far longer than the operator does, as a network's does. The solver then saves calls."""
+    relaxation: float = 1.0
+    """The w for which it is (1 - w) I + w D, for a denoiser D of full strength. Only speed depends on it."""
+    is_rough: bool = False  # whether it computes in bfloat16
 
     @abstractmethod
     def denoise(self, x: Tensor) -> Tensor:
@@ -61,6 +66,10 @@ class Prior(ABC):
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.denoise(x)
+
+    def roughened(self, like: Tensor) -> Prior | None:
+        # Nearly the same map in bfloat16, if that is quicker on the device and in the precision of `like`.
+        return None
 
     def structure(self) -> PriorStructure | None:
         return None

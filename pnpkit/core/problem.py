@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ class Pace:
 
     relaxation: float
     """How far it goes along its step to the data prox. Above 1 it overshoots (Eckstein and Bertsekas 1992)."""
-    dual_gain: float
+    dual_gain: float | Tensor
     """The factor on its dual variable in each iteration. Below 1 it forgets, and so does not fit the noise."""
 
 
@@ -33,6 +34,7 @@ class Problem:
     rough_prox: bool = False
     """Whether the run seeks no fixed point, so that a step towards the data prox may stand in for it."""
     pace: Pace | None = None
+    is_joined: ClassVar[bool] = False  # whether each image has a prior and a step of its own
 
     @property
     def operator(self) -> Operator:

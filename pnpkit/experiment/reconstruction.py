@@ -1,38 +1,25 @@
 """Solving an experiment, input by input."""
 
-import math
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import get_args
 
 import torch
 from torch import Tensor
 
 from ..core.conformal import Bound
-from ..core.fidelity import Blocks
-from ..core.setup import Setup
-from ..plugins.priors.levelled import runs_in_bfloat16
-from ..solvers.answer import as_result, final_blocks
-from ..solvers.driver import Solution, Stop, run
+from ..solvers.stops import Stop
 from . import metrics
 from .calibration.bounds import ErrorBounds
 from .calibration.rehearsal import Solved
 from .experiment import Experiment
-from .groups import Group, Slice
 from .inputs import Input
-from .misfit import misfit
-from .sanity import require_true_adjoint
+from .slices import Progress, SolvedSlice, Work, solved_slices
 from .units import Units
 from .volumes import joined, stacked, whole_volumes
-
-Progress = Callable[[str, float], None]
-"""Told what is being worked on, and the share of all the work that is done."""
-
-BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 22}
 
 
 @dataclass(frozen=True)
@@ -50,9 +37,9 @@ class Reconstruction:
     measured: Tensor | None = field(repr=False)
     """The measurements, where they were given and are not complex."""
     stop: Stop
-    """Why the run ended: `converged`, `completed`, `max_iter` or `diverged`."""
+    """Why the run ended: `converged`, `completed`, `max_iter`, `stalled` or `diverged`."""
     reason: str
-    """The same in words, with a remedy after a divergence."""
+    """The same in words, with a remedy after a stall or a divergence."""
     iterations: int
     """How many iterations the solver took, with the warm-up."""
     prior_calls: int
@@ -129,23 +116,6 @@ class Reconstruction:
         return metric(image.cpu().numpy() / self.white, self.truth.cpu().numpy() / self.white)
 
 
-@dataclass(frozen=True)
-class _SolvedSlice:
-    index: int
-    start: Tensor
-    solution: Solution
-    image: Tensor
-    further: list[str]
-    true_blocks: Blocks
-    seconds: float
-    misfit: float | None
-    warnings: list[str]
-    inferred: list[str]
-    precision: str
-    noise: float
-    explains_data: bool
-
-
 def reconstruct(experiment: Experiment, progress: Progress | None = None) -> Iterator[Reconstruction]:
     """Each input's result, as soon as its last slice is done. A faulty calibration is refused at once."""
     return solved_with(experiment, ErrorBounds(experiment) if experiment.spec.calibration else None, progress)
@@ -155,76 +125,15 @@ def solved_with(
     experiment: Experiment, bounds: ErrorBounds | None, progress: Progress | None
 ) -> Iterator[Reconstruction]:
     expected = Counter(part.input.name for group in experiment.groups for part in group.slices)
-    solved: dict[str, list[_SolvedSlice]] = {}
-    done = 0
-
-    def report(batch: list[Slice], elapsed: float, running: int) -> None:
-        if progress:
-            share = done + len(batch) - running * (1 - elapsed)
-            progress(batch[0].input.name, share / expected.total())
-
-    def tell(what: str) -> None:
-        if progress:
-            progress(what, done / expected.total())
-
-    for group in experiment.groups:
-        size = max(1, BATCH_PIXELS[experiment.device.type] // math.prod(group.context.shape))
-        first = 0
-        while first < len(group.slices):
-            setup = experiment.setup(group, group.slices[first : first + size])
-            batch = group.slices[first : (first := first + len(setup.problem.y))]
-            of_batch = _solve(experiment, group, batch, setup, partial(report, batch))
-            for part, result in zip(batch, of_batch, strict=True):
-                name = part.input.name
-                experiment.release(part)
-                solved.setdefault(name, []).append(result)
-                if len(solved[name]) == expected[name]:
-                    slices = sorted(solved.pop(name), key=lambda part: part.index)
-                    item = _assemble(part.input, slices, experiment.units(part.input))
-                    yield _with_bound(item, part.input, slices, bounds, tell) if bounds else item
-            done += len(batch)
-
-
-def _solve(
-    experiment: Experiment, group: Group, batch: list[Slice], setup: Setup, progress: Callable[[float, int], None]
-) -> list[_SolvedSlice]:
-    began = time.perf_counter() - group.building.take()
-    if batch[0] is group.slices[0]:
-        with experiment.spec.blame("operator"):
-            require_true_adjoint(setup)
-    solutions = run(setup, progress)
-    seconds = time.perf_counter() - began
-    seconds /= sum(len(solution.history) for solution in solutions)
-    solved, precision = [], _precision(setup)
-    for row, (part, solution) in enumerate(zip(batch, solutions, strict=True)):
-        fidelity, survey = setup.problem.select(slice(row, row + 1)).fidelity, experiment.survey(part)
-        blocks, fit, warning = final_blocks(setup, solution, row), None, None
-        if solution.stop != "diverged":
-            fit, warning = misfit(fidelity, blocks, survey)
-        solved.append(
-            _SolvedSlice(
-                part.index,
-                as_result(setup, setup.start["x"][[row]])[0],
-                solution,
-                as_result(setup, blocks["x"])[0],
-                [name for name in setup.start if name != "x"],
-                setup.operator_truth or {},
-                seconds * len(solution.history),
-                fit,
-                [*group.context.warnings, *survey.warnings, *filter(None, [warning])],
-                [*group.context.inferred, *survey.inferred],
-                precision,
-                0.0 if fit is None else survey.added_noise(fidelity),
-                warning is None,
-            )
-        )
-    return solved
-
-
-def _precision(setup: Setup) -> str:
-    if any(map(runs_in_bfloat16, setup.schedule.warm_up.get("x", ()))):
-        return "bfloat16"
-    return str(setup.start["x"].real.dtype).removeprefix("torch.")
+    solved: dict[str, list[SolvedSlice]] = {}
+    work = Work(experiment, progress)
+    for part, result in solved_slices(experiment, work):
+        name = part.input.name
+        solved.setdefault(name, []).append(result)
+        if len(solved[name]) == expected[name]:
+            slices = sorted(solved.pop(name), key=lambda part: part.index)
+            item = _assemble(part.input, slices, experiment.units(part.input))
+            yield _with_bound(item, part.input, slices, bounds, work.tell) if bounds else item
 
 
 def _gathered(of_input: Sequence[str], of_slices: list[list[str]]) -> list[str]:
@@ -251,7 +160,7 @@ def _total(objectives: list[list[float] | None]) -> list[float] | None:
 
 
 def _with_bound(
-    item: Reconstruction, entry: Input, slices: list[_SolvedSlice], bounds: ErrorBounds, progress: Callable[[str], None]
+    item: Reconstruction, entry: Input, slices: list[SolvedSlice], bounds: ErrorBounds, progress: Callable[[str], None]
 ) -> Reconstruction:
     if item.image is None:
         return item
@@ -267,7 +176,7 @@ def _as_slices(entry: Input) -> Tensor | None:
     return joined(entry, list(entry.measured)).transpose(0, 1).squeeze(1)
 
 
-def _assemble(entry: Input, slices: list[_SolvedSlice], units: Units) -> Reconstruction:
+def _assemble(entry: Input, slices: list[SolvedSlice], units: Units) -> Reconstruction:
     scale = units.scale
     solutions = [part.solution for part in slices]
     worst = max(solutions, key=lambda solution: (get_args(Stop).index(solution.stop), solution.residual))

@@ -41,6 +41,7 @@ class FunctionPrior(Prior):
         self.bounds = bounds if isinstance(bounds, Bounds) else Bounds()
         self.local = getattr(declaring, "local", False) is True
         self.per_image = getattr(declaring, "per_image", False) is True
+        self.costly = getattr(declaring, "costly", False) is True or _has_convolutions(declaring)
 
     def denoise(self, x: Tensor) -> Tensor:
         return self.function(x)
@@ -139,11 +140,15 @@ def _as_prior(
     if sigma is not None:
         recipe = replace(trials.recipe(output, min(sigma, max_sigma or sigma)), max_sigma=max_sigma or math.inf)
         recipe = replace(recipe, value_range=trials.value_range(recipe, sigma))
-    elif is_module and any(isinstance(part, nn.Conv2d) for part in model.modules()):
+    elif _has_convolutions(model):
         recipe = trials.recipe(output, None)
     if is_module:
         return _for_channels(ModulePrior(built, model, recipe, sigma, ctx), recipe, ctx)
     return _for_channels(FunctionPrior(_at_level(recipe, model, sigma), model), recipe, ctx)
+
+
+def _has_convolutions(model: object) -> bool:
+    return isinstance(model, nn.Module) and any(isinstance(part, nn.Conv2d) for part in model.modules())
 
 
 def _at_level(recipe: Recipe, model: Any, sigma: float | None, pads: bool = True) -> Callable[[Tensor], Tensor]:

@@ -4,13 +4,13 @@ import functools
 import math
 import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ..accel.cuda_graphs import CudaGraphed
-from ..core.tensors import norm
+from ..core.tensors import chosen, distance, norm
 from .acceleration import Plain
 
 BLOW_UP = 100
@@ -27,7 +27,7 @@ class End:
     diverged: bool
     objective: list[float] | None = None
     failure: str | None = None
-    """Why a descent could not go on."""
+    """Why it could not go on, if it stalled or if a descent failed."""
 
 
 class Batch:
@@ -41,16 +41,22 @@ class Batch:
         self.residual = self.latest = torch.full_like(self.scale, math.inf)
         self.lived = torch.zeros_like(self.scale, dtype=torch.long)
         self.stopped = self.diverged = torch.zeros_like(self.scale, dtype=torch.bool)
+        self.sound = ~self.stopped
+        """Whether the latest update was finite, and of a sane size."""
         self.history = self.scale.new_empty(len(point), 64)
         self.fallback: Tensor | None = None
         """Where a warm-up that blows up starts again. Without one, that is divergence."""
         self._is_first = True
         self._graphed: CudaGraphed | None = None
 
+    def follow(self, method: Plain) -> None:
+        self.method, self._graphed = method, None
+
     def settle(self, method: Plain, tol: float) -> None:
         """From here on the priors are the final ones, and residuals under earlier ones no longer count."""
-        self.method, self.tol, self._graphed = method, tol, None
-        self.residual = self.residual.where(self.diverged, math.inf)
+        self.follow(method)
+        self.tol, self.residual = tol, self.residual.where(self.diverged, math.inf)
+        method.trust_next()
         self._is_first, self.fallback = self._is_first or self.fallback is not None, None
 
     def advance(self, point: Tensor, image: Tensor) -> Tensor:
@@ -63,20 +69,21 @@ class Batch:
             self.history = self.history.repeat(1, 2)
         self.history[:, self.count] = self.latest
         self.count += 1
-        return following
+        following = self.method.finished(following)
+        return following if self.fallback is None else chosen(self.sound, following, self.fallback)
 
     def _advance(self, point: Tensor, image: Tensor) -> Tensor:
-        update = norm(image - point)
+        update = distance(image, point)
         if self._is_first:
             self.scale, self._is_first = torch.fmax(self.scale, update), False
         answer, self.latest = self._judged(point, image, update)
         kept, following = self.method.advance(point, image, update)
         counts = kept & ~self.stopped
-        sound = update.isfinite() & (update <= BLOW_UP * self.scale)
+        self.sound = sound = update.isfinite() & (update <= BLOW_UP * self.scale)
         if self.fallback is not None:
-            counts, following = counts & sound, following.where(sound[:, None], self.fallback)
+            counts = counts & sound
         replaces = counts & ~(self.latest > self.residual) if self.method.keeps_best else counts
-        self.answer = torch.where((replaces & sound)[:, None], answer, self.answer)
+        self.answer = chosen(replaces & sound, answer, self.answer)
         self.residual = torch.where(replaces | (counts & ~sound), self.latest, self.residual)
         self.diverged = self.diverged | (counts & ~sound)
         self.lived = self.lived + ~self.stopped
@@ -97,14 +104,16 @@ class Batch:
         shares = [s if d == 1 else s.clamp_min(resolution) / d for s, d in zip(shares, self.damping, strict=True)]
         return answer, functools.reduce(torch.maximum, shares)
 
-    def ended(self, all_of_them: bool) -> Iterator[End]:
-        """The images that have stopped. This waits for the device."""
+    def ended(self, all_of_them: bool, stalls: Sequence[str | None] | None = None) -> Iterator[End]:
+        """The images that have stopped, or that have a reason among `stalls`. This waits for the device."""
         stopped = self.stopped.tolist()
-        if rows := [row for row, has_stopped in enumerate(stopped) if has_stopped or all_of_them]:
+        stalls = stalls or [None] * len(stopped)
+        if rows := [row for row, has_stopped in enumerate(stopped) if has_stopped or all_of_them or stalls[row]]:
             residuals, lived, diverged = (part.tolist() for part in (self.residual, self.lived, self.diverged))
             for row, history in zip(rows, self.history[rows, : self.count].tolist(), strict=True):
                 answer = self.answer[row : row + 1]
-                yield End(self.images[row], answer, residuals[row], history[: lived[row]], stopped[row], diverged[row])
+                end = End(self.images[row], answer, residuals[row], history[: lived[row]], stopped[row], diverged[row])
+                yield end if end.stopped else replace(end, failure=stalls[row])
 
     def select(self, rows: Tensor) -> None:
         self.images, self._graphed = [self.images[row] for row in rows.tolist()], None

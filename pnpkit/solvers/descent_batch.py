@@ -1,7 +1,7 @@
 """The images of a descent that are still running. They are judged by the gradient, not by how far a step moves them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -41,7 +41,7 @@ class DescentBatch(Batch):
         self.stopped = self.stopped | self.diverged | reading.is_stuck | (self.latest <= self.tol)
         return image
 
-    def ended(self, all_of_them: bool) -> Iterator[End]:
+    def ended(self, all_of_them: bool, stalls: Sequence[str | None] | None = None) -> Iterator[End]:
         for end in super().ended(all_of_them):
             state, objective = self.unpack(end.answer), self.objectives[self.images.index(end.image)].tolist()
             reading, end = self.solver.read(state), replace(end, objective=objective[: len(end.history)])

@@ -3,30 +3,33 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
 
 import torch
-from torch import Tensor
 
 from ..accel.precision import full_precision
 from ..core.descent import Minimiser
-from ..core.errors import InputError
 from ..core.fidelity import Blocks
 from ..core.krylov import poll_interval
 from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.schedule import Schedule
+from ..core.schemes import DouglasRachford, ProximalGradient
 from ..core.setup import Setup
+from ..core.shortcuts import Shortcuts
 from ..core.solver import Solver, State
-from ..core.tensors import flat, unflat
 from .acceleration import Plain, WarmUpMomentum, accelerator
-from .batch import BLOW_UP, Batch, End
+from .batch import Batch
 from .descent_batch import DescentBatch
+from .layout import Layout
+from .low_precision import PATIENCE, EarlySteps, roughened
+from .outlook import Outlook
+from .stalls import StallWatch
+from .stops import Stop, stop_of
+from .stretching import stretch_for
 
-Stop = Literal["converged", "completed", "max_iter", "diverged"]
-"""From best to worst."""
 Progress = Callable[[float, int], None]
-"""Told the share of the iterations that is done, and how many images are still running."""
+"""Told the share of the run that is likely to be done, and how many images are still running."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Solution:
     """The residual at each point that was evaluated."""
     objective: list[float] | None = None
     """For a solver that lowers one, its value at each point after the warm-up."""
+    in_bfloat16: bool = False
+    """Whether the prior ran in bfloat16 in some iterations. It never does in the one that gave `residual`."""
 
 
 def run(setup: Setup, progress: Progress | None = None) -> list[Solution]:
@@ -65,60 +70,123 @@ def iterate(
         return [_in_phases(problem, start, schedule, progress)]
     if isinstance(solver, Minimiser) and _warm_up(problem, schedule):
         return _warm_up_then_descend(problem, solver, start, schedule, progress)
-    max_iter, acceleration = schedule.length, "none" if isinstance(solver, Minimiser) else schedule.acceleration
-    calls: list[None] = []
-    problem = replace(problem, on_prior_call=lambda: calls.append(None))
-    layout = solver.init(problem, start)
-    step, limit = solver.step_size(problem), solver.step_limit(problem)
-    damping = [solver.damping(problem, name) for name in (layout if len(problem.priors) > 1 else ["x"])]
-    unsafe = limit is not None and step >= limit
-    advice = f"the step {step:g} is not below {limit:g}; lower it, or use auto" if unsafe else _PRIOR_ADVICE
-    point = _pack(layout, layout)
-    # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
-    # runs away from, and a hard threshold has a fixed point for nearly every support.
-    risky = unsafe or solver.varies or any(prior.jumps for prior in problem.priors.values())
-    acceleration = "none" if acceleration == "auto" and risky else acceleration
-    stages = _warm_up(problem, schedule)
-    has_momentum = (solver.momentum or (solver.scheme and solver.scheme.momentum)) and acceleration != "none"
-    method = WarmUpMomentum(point, step / limit if limit else 0.0) if has_momentum else Plain()
-    batch = Batch(point, method, _sizes(layout), damping)
-    if isinstance(solver, Minimiser):
-        batch = DescentBatch(point, solver, lambda rows: _unpack(rows, layout), damping[0])
-    if not (schedule.is_fixed or unsafe):  # the warm-up only chooses where the search for a fixed point starts
-        batch.fallback = point
-    mean, averaged = point, math.ceil(schedule.averaged_share * len(stages))
-    solutions: dict[int, Solution] = {}
-    calls_after = []
-    for k in range(max_iter + 1):
-        if k == len(stages):
-            # With no step left to extrapolate, the memory of twenty iterates would be made for nothing.
-            batch.settle(accelerator(acceleration if k < max_iter else "none", point), schedule.tol)
-        current = replace(problem, priors=stages[k], pace=schedule.pace) if k < len(stages) else problem
-        image = _pack(solver.at(k).step(current, _unpack(point, layout)), layout)
-        calls_after.append(len(calls))
-        point = batch.advance(point, image)
-        if 0 < len(stages) - k <= averaged:
-            mean = mean.lerp(image, 1 / (averaged - (len(stages) - k) + 1))
-            point = mean if k == len(stages) - 1 else point
-        if (k + 1) % poll_interval(point) and k < max_iter:
-            continue
-        for end in batch.ended(all_of_them=k == max_iter):
-            stop, reason = _stop(end, schedule, advice)
-            last = len(end.history) - 1
-            state = _unpack(end.answer, layout)
-            solutions[end.image] = Solution(
-                state, stop, reason, last, calls_after[last], end.residual, end.history, end.objective
+    return _Run(problem, solver, start, schedule).solutions(progress)
+
+
+class _Run:
+    """A warm-up, then perhaps some steps in low precision, and then the steps that are judged."""
+
+    def __init__(self, problem: Problem, solver: Solver, start: Blocks, schedule: Schedule) -> None:
+        self.calls, self.calls_after = list[None](), list[int]()
+        self.problem = problem = replace(problem, on_prior_call=partial(self.calls.append, None))
+        self.solver, self.schedule, self.stages = solver, schedule, _warm_up(problem, schedule)
+        state = solver.init(problem, start)
+        self.layout = Layout(state)
+        self.point = self.mean = self.layout.pack(state)
+        step, limit = solver.step_size(problem), solver.step_limit(problem)
+        damping = [solver.damping(problem, name) for name in (state if len(problem.priors) > 1 else ["x"])]
+        unsafe = limit is not None and step >= limit
+        self.advice = f"the step {step:g} is not below {limit:g}; lower it, or use auto" if unsafe else _PRIOR_ADVICE
+        # Extrapolation would change the answer: past the safe step it can settle on a point that the iteration
+        # runs away from, and a hard threshold has a fixed point for nearly every support.
+        risky = unsafe or solver.varies or any(prior.jumps for prior in problem.priors.values())
+        is_plain = isinstance(solver, Minimiser) or (schedule.acceleration == "auto" and risky)
+        self.acceleration = "none" if is_plain else schedule.acceleration
+        has_momentum = (solver.momentum or (solver.scheme and solver.scheme.momentum)) and self.acceleration != "none"
+        method = WarmUpMomentum(self.point, step / limit if limit else 0.0) if has_momentum else Plain()
+        self.batch = Batch(self.point, method, self.layout.sizes, damping)
+        if isinstance(solver, Minimiser):
+            self.batch = DescentBatch(self.point, solver, self.layout.unpack, damping[0])
+        if not (schedule.is_fixed or unsafe):  # the warm-up only chooses where the search for a fixed point starts
+            self.batch.fallback = self.point
+        self.may_hurry = self.acceleration in ("auto", "anderson") and not (risky or schedule.is_fixed)
+        self.rough: dict[str, Prior] | None = None
+        self.early: EarlySteps | None = None
+        self.watch: StallWatch | None = None
+        self.in_bfloat16 = any(stage["x"].is_rough for stage in self.stages if "x" in stage)
+        is_ours = solver.inherits("step") and type(solver.scheme) in (DouglasRachford, ProximalGradient)
+        self.copies = not (is_ours and problem.fidelity.least_squares and isinstance(problem.operator, Shortcuts))
+
+    def solutions(self, progress: Progress | None) -> list[Solution]:
+        batch, warm_up, last, found = self.batch, len(self.stages), self.schedule.length, dict[int, Solution]()
+        outlook = Outlook(self.schedule, warm_up, self.in_bfloat16)
+        for k in range(last + 1):
+            if k == warm_up:
+                self._begin_search()
+            self._advance(k)
+            # A look stalls an accelerator, and only divergence can end a warm-up, which can as well be seen later.
+            is_unwatched = k < warm_up and (self.problem.is_joined or not self.point.is_cpu)
+            residual = None
+            if k == last or not (is_unwatched or (k + 1 - warm_up) % poll_interval(self.point)):
+                found |= self._ended(k)
+                residual = float(batch.residual.max()) if progress and batch.images else None
+            if progress:
+                progress(outlook.share(k + 1, residual), len(batch.images))
+            if not batch.images:
+                break
+        return [found[image] for image in sorted(found)]
+
+    def _begin_search(self) -> None:
+        schedule, first = self.schedule, len(self.stages)
+        self.rough = roughened(self.problem.priors, self.problem) if self.may_hurry and schedule.tol > 0 else None
+        if self.rough and schedule.length - first >= 4 * PATIENCE:
+            self.early, self.in_bfloat16 = EarlySteps(self.problem, schedule, first, self.batch.damping[0]), True
+            self.batch.fallback = self.point
+            self.batch.follow(self._accelerator())
+        else:
+            self.batch.settle(self._accelerator(), schedule.tol)
+        if not (schedule.is_fixed or isinstance(self.solver, Minimiser)):
+            self.watch = StallWatch(self.point, first, schedule.length, schedule.tol, min(self.batch.damping))
+
+    def _accelerator(self) -> Plain:
+        stretch = stretch_for(self.problem, self.solver, self.layout.likes["x"]) if self.may_hurry else None
+        has_steps_left = len(self.stages) < self.schedule.length
+        return accelerator(self.acceleration if has_steps_left else "none", self.point, stretch)
+
+    def _advance(self, k: int) -> None:
+        problem, left = self.problem, len(self.stages) - k
+        if left > 0:
+            problem = replace(problem, priors=self.stages[k], pace=self.schedule.pace)
+        elif self.early and self.rough:
+            problem = replace(problem, priors=self.rough)
+        image = self.layout.pack(self.solver.at(k).step(problem, self.layout.unpack(self.point, self.copies)))
+        self.calls_after.append(len(self.calls))
+        self.point = self.batch.advance(self.point, image)
+        averaged = math.ceil(self.schedule.averaged_share * len(self.stages))
+        if 0 < left <= averaged:
+            self.mean = image.clone() if left == averaged else self.mean.lerp_(image, 1 / (averaged - left + 1))
+            self.point = self.mean if left == 1 else self.point
+        else:
+            self.mean = image[:, :0].clone()  # which frees the start
+
+    def _ended(self, k: int) -> dict[int, Solution]:
+        """The images that have stopped, which now leave the batch."""
+        batch, found = self.batch, {}
+        if self.early and not self.early.go_on(k + 1, residuals := batch.latest.where(batch.sound, math.inf).tolist()):
+            self.early, is_sound = None, all(map(math.isfinite, residuals))
+            batch.settle(batch.method if is_sound else self._accelerator(), self.schedule.tol)
+        stalls = None
+        if self.watch and not self.early and self.watch.is_due(k + 1):
+            stalls = self.watch.verdicts(self.point, batch.history[:, : k + 1])
+        for end in batch.ended(k == self.schedule.length, stalls):
+            last, (stop, reason) = len(end.history) - 1, stop_of(end, self.schedule, self.advice)
+            state, calls = self.layout.unpack(end.answer), self.calls_after[last]
+            found[end.image] = Solution(
+                state, stop, reason, last, calls, end.residual, end.history, end.objective, self.in_bfloat16
             )
-        running = [row for row, number in enumerate(batch.images) if number not in solutions]
-        if progress:
-            progress(k / max(1, max_iter), len(running))
+        if found:
+            self._keep([row for row, image in enumerate(batch.images) if image not in found])
+        return found
+
+    def _keep(self, running: list[int]) -> None:
         if not running:
-            break
-        if len(running) < len(point):
-            rows = torch.tensor(running, device=point.device)
-            problem, point, mean = problem.select(rows), point[rows], mean[rows]
-            batch.select(rows)
-    return [solutions[image] for image in sorted(solutions)]
+            self.batch.images = []
+            return
+        rows = torch.tensor(running, device=self.point.device)
+        self.problem, self.point, self.mean = self.problem.select(rows), self.point[rows], self.mean[rows]
+        self.batch.select(rows)
+        if self.watch:
+            self.watch.earlier = self.watch.earlier[rows]
 
 
 def _in_phases(problem: Problem, blocks: Blocks, schedule: Schedule, progress: Progress | None) -> Solution:
@@ -142,6 +210,7 @@ def _in_phases(problem: Problem, blocks: Blocks, schedule: Schedule, progress: P
         reason=runs[-1].reason.replace(f"of {last.length} iterations", f"of {schedule.length} iterations"),
         iterations=sum(run.iterations for run in runs),
         prior_calls=sum(run.prior_calls for run in runs),
+        in_bfloat16=any(run.in_bfloat16 for run in runs),
         history=[residual for run in runs[:-1] for residual in run.history[:-1]] + runs[-1].history,
     )
 
@@ -171,6 +240,7 @@ def _warm_up_then_descend(
             run,
             iterations=first.iterations + run.iterations,
             prior_calls=first.prior_calls + run.prior_calls,
+            in_bfloat16=first.in_bfloat16,
             history=first.history[:-1] + run.history,
         )
         for first, run in zip(opened, iterate(problem, solver, {"x": x}, rest, afterwards), strict=True)
@@ -186,37 +256,3 @@ def _warm_up(problem: Problem, schedule: Schedule) -> list[dict[str, Prior]]:
 
 
 _PRIOR_ADVICE = "the prior may be expansive: relax it, or run pnpkit verify"
-
-
-def _stop(end: End, schedule: Schedule, advice: str) -> tuple[Stop, str]:
-    tol = schedule.tol
-    if end.failure:
-        return "diverged" if end.diverged else "max_iter", end.failure
-    if not end.stopped and schedule.is_fixed:
-        return "completed", f"the schedule of {schedule.length} iterations ran to its end; it seeks no fixed point"
-    if not end.stopped:
-        return "max_iter", f"the iterations ran out with the residual at {end.residual:.1e}, above tol = {tol:g}"
-    if end.diverged:
-        cause = f"the updates grew {BLOW_UP}-fold" if math.isfinite(end.residual) else "NaN or infinity appeared"
-        return "diverged", f"{cause} at iteration {len(end.history) - 1}; {advice}"
-    if end.objective is not None:
-        return "converged", f"the gradient of the objective reached {tol:g}, so this is a stationary point"
-    return "converged", f"the residual reached {tol:g}"
-
-
-def _pack(state: State, layout: State) -> Tensor:
-    """The whole state as one real row per image, so that extrapolation treats every part alike."""
-    if not hasattr(state, "keys") or set(state) != set(layout):
-        raise InputError(f"the solver's step must return a dict with the keys {', '.join(layout)}")
-    rows = [flat(state[name]) for name in layout]
-    return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1)
-
-
-def _sizes(layout: State) -> list[int]:
-    return [entry[0].numel() * (1 + entry.is_complex()) for entry in layout.values()]
-
-
-def _unpack(rows: Tensor, layout: State) -> State:
-    # Copies, since a plugin's step may write into its state.
-    parts = zip(layout.items(), rows.clone().split(_sizes(layout), dim=1), strict=True)
-    return {name: unflat(part, like) for (name, like), part in parts}

@@ -85,7 +85,11 @@ def _outcome(spec: Spec, device: str, is_judged: bool) -> Result:
         if diverged := [item for item in result["items"] if item["stop"] == "diverged"]:
             result |= {"status": "diverged", "message": f"{diverged[0]['name']}: {diverged[0]['reason']}"}
         # No theorem concerns a fixed schedule, and a divergence needs no further look.
-        if is_judged and not spec.checks and {item["stop"] for item in result["items"]} <= {"converged", "max_iter"}:
+        if (
+            is_judged
+            and not spec.checks
+            and {item["stop"] for item in result["items"]} <= {"converged", "max_iter", "stalled"}
+        ):
             spec = spec.model_copy(update={"checks": [ConvergesConfig()]})
         if spec.checks:
             report = Verification(spec, device).run()

@@ -14,7 +14,7 @@ Row = dict[str, Any]
 FIGURES = ("psnr", "ssim", "rmse", "iterations", "prior_calls")
 COLUMNS = ("status", "stop", *FIGURES, "residual", "seconds", "ok")
 LAST_COLUMNS = ("message", "hash", "misfit", "warnings", "inferred")
-_STOPS = ("converged", "completed", "max_iter", "diverged")
+_STOPS = ("converged", "completed", "max_iter", "stalled", "diverged")
 
 
 def shareable(result: Result, known: Iterable[str]) -> Result:

@@ -61,7 +61,9 @@ def _watch(coverage: Coverage) -> tuple[CheckResult | None, str]:
     caveat = ""
     if len(stops) < len(coverage.parts):
         caveat += f" Only {len(stops)} of them were run to look for divergence; the check converges runs them all."
-    if "max_iter" in stops:
+    if "stalled" in stops:
+        caveat += " A run stalled without converging; the check converges tells if it is diverging."
+    elif "max_iter" in stops:
         caveat += " A run used up its iterations without converging; the check converges tells if it is diverging."
     return None, caveat
 

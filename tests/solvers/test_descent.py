@@ -85,7 +85,7 @@ def test_an_energy_with_no_lower_bound_gives_no_picture(energy):
 
 def test_a_tolerance_below_rounding_is_not_reported_as_met():
     (item,) = pnpkit.solve(data=picture(8), operator="blur", prior=pnpkit.energy(quadratic), solver={"tol": 1e-12})
-    assert item.stop == "max_iter" and item.residual > 1e-12 and never_rises(item.objective)
+    assert item.stop == "stalled" and item.residual > 1e-12 and never_rises(item.objective)
 
 
 def test_an_energy_of_a_level_is_given_one_and_a_warm_up():

@@ -44,10 +44,24 @@ class LeastSquares(Fidelity):
             return self.conditioning.rough_prox(self.y, guess, z, gamma)
         if (near := shortcuts_of(self.operator).near_prox(guess, z, self.y, gamma)) is not None:
             return near
+        return self._descended(guess, z, gamma, gamma)
+
+    def prox_each(self, guess: Tensor | None, z: Tensor, gammas: Tensor, longest: float) -> Tensor | None:
+        """`prox`, or `prox_from` a guess, with a step for each image. None where they must go one at a time."""
+        operator, quick = self.operator, shortcuts_of(self.operator)
+        if self._has_closed_form(z, longest):
+            return operator.prox(z, self.y, gammas) if quick.takes_steps else None  # type: ignore[arg-type]
+        if guess is None or self.conditioning:
+            return None
+        near = quick.near_prox(guess, z, self.y, gammas)
+        return self._descended(guess, z, gammas, longest) if near is None else near
+
+    def _descended(self, guess: Tensor, z: Tensor, gamma: float | Tensor, longest: float) -> Tensor:
         gap = z - guess - gamma * self.gradient({"x": guess}, "x")
         # Conjugate gradients gain a fixed factor in the root of the condition number.
-        steps = math.ceil(min(30, math.sqrt(1 + gamma * self._lambda)))
-        return guess + conjugate_gradients(lambda v: v + gamma * self.operator.gram(v), gap, steps)
+        steps = math.ceil(min(30, math.sqrt(1 + longest * self._lambda)))
+        budgets = (1 + gamma.flatten() * self._lambda).sqrt() if isinstance(gamma, Tensor) else None
+        return guess + conjugate_gradients(lambda v: v + gamma * self.operator.gram(v), gap, steps, budgets=budgets)
 
     def _has_closed_form(self, z: Tensor, gamma: float) -> bool:
         if gamma not in self._closed_form:

@@ -9,8 +9,9 @@ from torch.nn.functional import pad
 
 from ...core.errors import InputError, times
 from ...core.operator import Operator
+from ...core.shortcuts import Shortcuts
 from ...core.structure import Spectrum
-from ...core.tensors import Constant, Shape
+from ...core.tensors import Constant, Shape, each
 
 
 def orthonormal_rows(rows: int, columns: int, generator: torch.Generator) -> Tensor:
@@ -68,10 +69,10 @@ class Matrix(Operator):
         return Constant(values**2), Constant(vectors)
 
 
-class BlockMatrix(Operator):
+class BlockMatrix(Operator, Shortcuts):
     """y is (batch, channel, block row, block column, measurement)."""
 
-    exact_spectrum = True
+    exact_spectrum = takes_steps = True
 
     def __init__(self, matrix: Tensor, shape: Shape, side: int | None = None) -> None:
         matrix = _real_matrix(matrix)
@@ -95,10 +96,10 @@ class BlockMatrix(Operator):
     def prox(self, z: Tensor, y: Tensor, gamma: float) -> Tensor:
         # Woodbury: x = z + gamma A'(I + gamma AA')^-1 (y - Az), and AA' has one block per kind of block.
         misfit = y - self.A(z)
-        solved = torch.empty_like(misfit)
+        solved, steps = torch.empty_like(misfit), each(gamma, misfit) if isinstance(gamma, Tensor) else gamma
         for rows, columns, squares, vectors in self._eigen:
             basis = vectors.like(z)
-            scaled = (misfit[:, :, rows, columns] @ basis) * (gamma / (1 + gamma * squares.like(z)))
+            scaled = (misfit[:, :, rows, columns] @ basis) * (steps / (1 + steps * squares.like(z)))
             solved[:, :, rows, columns] = scaled @ basis.T
         return z + self.A_adjoint(solved)
 

@@ -62,12 +62,12 @@ class InColourBasis(Wrapper):
         return _mixed(self.basis.like(x), x - MID_GREY) + MID_GREY
 
     def _turned_back(self, x: Tensor) -> Tensor:
-        return _mixed(self.basis.like(x).T, x)
+        return _mixed(self.basis.like(x).mT, x)
 
 
 def _mixed(matrix: Tensor, x: Tensor) -> Tensor:
     """A plugin may hand the prior that it wraps a single channel, which has nothing to be mixed with."""
-    return (matrix @ x.flatten(2)).view(x.shape) if x.shape[1] == len(matrix) else x
+    return (matrix @ x.flatten(2)).view(x.shape) if x.shape[1] == matrix.shape[-1] else x
 
 
 @torch.no_grad()

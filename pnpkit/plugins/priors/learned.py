@@ -27,6 +27,9 @@ from .dncnn import StoredLayers
 from .energies import FrozenDensity, NetworkGradientStep
 from .levelled import AtLevel
 
+ROUGH_REACH = 32
+"""What lies further away than this changes a U-Net's output by less than bfloat16's rounding does."""
+
 
 class Frozen:
     """A network's map, on whatever device and in whatever precision it is called."""
@@ -34,21 +37,23 @@ class Frozen:
     def __init__(self, network: Network) -> None:
         self.network, self._maps = network, dict[tuple[torch.device, torch.dtype], Denoiser]()
 
-    def __call__(self, x: Tensor, sigma: float) -> Tensor:
+    def __call__(self, x: Tensor, sigma: float | Tensor, reach: int | None = None) -> Tensor:
+        """A tensor has the level of each image. Tiles overlap by `reach`, and are exact by default."""
         if (key := (x.device, x.dtype)) not in self._maps:
             with torch.inference_mode(False), full_precision():
                 self._maps[key] = CudaGraphed(copy.deepcopy(self.network).to(*key).denoiser())
 
-        def denoise(part: Tensor) -> Tensor:
-            return self._maps[key](part, part.new_full((len(part),), sigma))
+        planes, halo = x.reshape(-1, 1, *x.shape[2:]), (min(reach or self.network.reach, self.network.reach),) * 2
+        if isinstance(sigma, Tensor):  # complex images come as two batches
+            levels = sigma.view(1, -1, 1).expand(len(x) // len(sigma), -1, x.shape[1]).flatten()
+        else:
+            levels = planes.new_full((len(planes),), sigma)
+        return in_tiles(self._maps[key], planes, 1, halo, self.network.period, levels).view(x.shape)
 
-        planes = x.reshape(-1, 1, *x.shape[2:])
-        return in_tiles(denoise, planes, 1, (self.network.reach,) * 2, self.network.period).view(x.shape)
-
-    def in_bfloat16(self, x: Tensor, sigma: float) -> Tensor:
+    def in_bfloat16(self, x: Tensor, sigma: float | Tensor) -> Tensor:
         """Only the noise that the network finds is rounded. The image keeps its digits."""
         with torch.autocast(x.device.type, torch.bfloat16):
-            return self(x, sigma)
+            return self(x, sigma, ROUGH_REACH)
 
 
 class NetworkPrior(AtLevel):

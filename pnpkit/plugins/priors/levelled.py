@@ -1,5 +1,6 @@
 """Denoisers of (x, sigma): at one noise level, and as the stages of a schedule."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -21,6 +22,7 @@ POOL, POOL_STRIDE = 1_048_573, 648_055
 
 
 class AtLevel(Prior):
+    costly = True
     rough: Callable[[Tensor, float], Tensor] | None = None
     """The denoiser in bfloat16, for stages whose dither is far larger than its rounding."""
 
@@ -30,6 +32,13 @@ class AtLevel(Prior):
 
     def denoise(self, x: Tensor) -> Tensor:
         return self.denoiser(x, self.sigma)
+
+    def roughened(self, like: Tensor) -> Prior | None:
+        if self.rough is None or self.energy is not None:  # an energy's rough form is another network's
+            return None
+        other = copy.copy(self)
+        other.denoiser, other.is_rough = self.rough, True
+        return other
 
 
 class Stage(Prior):
@@ -43,12 +52,13 @@ class Stage(Prior):
         self.dither, self.smoothing = schedule.dither, schedule.smoothing
         self.per_image = final.per_image
         self.denoiser = ((schedule.dither or schedule.pace) and final.rough) or final.denoiser
+        self.is_rough = self.denoiser is final.rough
 
     def denoise(self, x: Tensor) -> Tensor:
         if self.smoothing:
             x = _detail_swapped(x, self.sigma * noise_like(x, 2 * DITHER_SEED + self.number), self.smoothing)
         if self.dither:
-            x = x.add(_dither(x, self.number), alpha=self.dither * self.sigma)
+            x = self._dithered(x)
         turns, mirrored = self.number % 4, self.number // 4 % 2
         turned, period = (x.mT if mirrored else x).rot90(turns, (-2, -1)), self.final.period
         (height, width), (top, left) = turned.shape[-2:], (self.number * a // b % period for a, b in ((3, 2), (5, 3)))
@@ -57,6 +67,13 @@ class Stage(Prior):
         seen = pad(turned, margins, mode="replicate")
         back = self.denoiser(seen, self.sigma)[..., top : top + height, left : left + width].rot90(-turns, (-2, -1))
         return back.mT if mirrored else back
+
+    def _dithered(self, x: Tensor) -> Tensor:
+        if not isinstance(self.sigma, Tensor):
+            return x.add(_dither(x, self.number), alpha=self.dither * self.sigma)
+        # Each image of a joined batch gets the noise that it would get alone. Complex ones come as two batches.
+        parts = x.unflatten(0, (-1, len(self.sigma)))
+        return parts.addcmul(_dither(parts[:, 0], self.number)[:, None], self.sigma, value=self.dither).flatten(0, 1)
 
 
 def _dither(like: Tensor, number: int) -> Tensor:
@@ -89,7 +106,3 @@ def stages(prior: Prior, schedule: Schedule) -> list[Prior] | None:
     if not isinstance(final := core_of(prior), AtLevel):
         return None
     return [with_core(prior, Stage(final, level, k, schedule), schedule, k) for k, level in enumerate(schedule.levels)]
-
-
-def runs_in_bfloat16(stage: Prior) -> bool:
-    return isinstance(core := core_of(stage), Stage) and core.denoiser is core.final.rough

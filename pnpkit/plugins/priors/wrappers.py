@@ -23,7 +23,14 @@ class Wrapper(Prior):
             setattr(self, name, getattr(inner, name))
         self.inner, self.weight, self._residual_factor = inner, weight, residual_factor
         self.bounds, self.regulariser = inner.bounds.relaxed(weight).with_residual_scaled(residual_factor), None
-        self.energy = None
+        self.energy, self.relaxation = None, weight * inner.relaxation
+
+    def roughened(self, like: Tensor) -> Self | None:
+        if (inner := self.inner.roughened(like)) is None:
+            return None
+        other = copy.copy(self)
+        other.inner, other.is_rough = inner, True
+        return other
 
     def structure(self) -> Wrapped:
         return Wrapped(self.inner, self.weight, self._residual_factor, self.planes)
@@ -44,7 +51,7 @@ def with_core(prior: Prior, core: Prior, schedule: Schedule, number: int) -> Pri
         return core
     other = prior.staged(schedule, number)
     other.inner, other.bounds, other.regulariser = with_core(prior.inner, core, schedule, number), Bounds(), None
-    other.energy = None
+    other.energy, other.is_rough = None, core.is_rough
     return other
 
 

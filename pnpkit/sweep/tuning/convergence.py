@@ -9,9 +9,9 @@ MEANINGS = {
     "observed": "every run reached its tolerance, and no proof was found",
     "proved, not reached": (
         "the method is proved to converge if it has a fixed point, as descent on an energy always has, "
-        "but a run used up its iterations first"
+        "but a run stalled or used up its iterations first"
     ),
-    "not reached": "a run used up its iterations, and no proof was found",
+    "not reached": "a run stalled or used up its iterations, and no proof was found",
     "not shown": "the run is a fixed schedule, which seeks no fixed point",
     "diverged": "a run diverged",
 }
@@ -28,6 +28,6 @@ def verdict(results: Sequence[Result]) -> str | None:
     is_proved = verified == {"proved"}
     if "completed" in stops:
         return "not shown"
-    if "max_iter" in stops:
+    if stops & {"max_iter", "stalled"}:
         return "proved, not reached" if is_proved else "not reached"
     return "proved" if is_proved else "observed"

@@ -16,7 +16,8 @@ from ...core.problem import Problem
 from ...core.setup import Setup
 from ...core.tensors import dot, flat, noise_like, norm, unflat, unit
 from ...solvers.answer import as_result, final_blocks
-from ...solvers.driver import Stop, run
+from ...solvers.driver import run
+from ...solvers.stops import Stop
 
 SETTLED = 2e-3
 """The search ends when three steps have gained less than this share."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...core.descent import LEAST_FALL, Minimiser
 from ...core.energy import Energy, energy_of
 from ...core.tensors import dot, noise_like, norm, unit
+from ...solvers.stops import SHORT_OF_TOL
 from ..search.draws import explore
 from ..strategies import Probe
 from ..study import Study
@@ -180,7 +181,7 @@ def search(study: Study, name: str) -> Breach | None:
 def halting_kink(study: Study) -> Breach | None:
     """Ask through `study.shared`."""
     for image in range(min(len(study.parts), study.most_searches)):
-        if (solution := solution_of(study, image)).stop == "max_iter":
+        if (solution := solution_of(study, image)).stop in SHORT_OF_TOL:
             x, trial = study.precise.tensor(solution.state["x"]), Trial(Probe(image=image))
             downhill = -study.step_size * study.precise.image(image).problem.grad(x)
             downhill = downhill - energy_in(study).value_and_gradient(x)[1]

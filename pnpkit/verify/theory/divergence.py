@@ -10,6 +10,7 @@ from ...core.solver import State
 from ...core.tensors import norm
 from ...solvers.batch import BLOW_UP
 from ...solvers.driver import Solution, run
+from ...solvers.stops import SHORT_OF_TOL
 from ..precision import RoundedSetup
 from ..study import Study
 
@@ -47,7 +48,7 @@ def fate_of(study: Study, image: int, solution: Solution) -> Fate:
     # The residual is relative, so a point that has run far enough away can meet any tolerance.
     blocks = {name: solution.state[name] for name in setup.start}
     is_huge = _size(blocks) > BLOW_UP * max(_size(setup.start), _size(setup.problem.fidelity.start()))
-    if solution.stop != "max_iter" and not (is_huge or _has_left_the_data(setup, blocks)):
+    if solution.stop not in SHORT_OF_TOL and not (is_huge or _has_left_the_data(setup, blocks)):
         return Fate(solution, None)
     if isinstance(setup.solver, Minimiser):  # its objective is coercive, and its state may not be extrapolated
         return Fate(solution, None)
