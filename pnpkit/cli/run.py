@@ -8,6 +8,7 @@ import typer
 
 from ..report import FIGURES
 from .options import Device, Out, Plugins, Settings, SpecOrData, load_spec
+from .start_up import importing
 from .terminal import print_table, progress_bar
 
 MOST_INFERRED, MOST_NAMES = 6, 3
@@ -24,11 +25,12 @@ def run(
     """Reconstruct every input. Exits with 1 if any diverged."""
     loaded = load_spec(spec, settings, plugin)
 
-    from ..core.conformal import as_percent
-    from ..experiment.experiment import Experiment
-    from ..experiment.reconstruction import reconstruct
-    from ..io.output import OutputFolder
-    from ..report.results import RESULT, write_results
+    with importing():
+        from ..core.conformal import as_percent
+        from ..experiment.experiment import Experiment
+        from ..experiment.reconstruction import reconstruct
+        from ..io.output import OutputFolder
+        from ..report.results import RESULT, write_results
 
     with progress_bar() as progress:
         experiment = Experiment(loaded, device)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ..verify.verdicts import digits
 from .options import Device, Out, Plugins, Settings, SpecOrData, load_spec, overrides
+from .start_up import importing
 from .terminal import print_table, progress_bar
 
 _COLOURS = {"certified": "bold green", "passed": "green", "failed": "bold red", "error": "bold red"}
@@ -28,10 +29,11 @@ def verify(
     budget: Annotated[float | None, typer.Option(help="Scales the size of every search. Default 1.")] = None,
 ) -> None:
     """Check the theory. Exits with 1 if a run diverges, or unless every check succeeds or harmlessly does not apply."""
-    from ..experiment.verification import Verification
-    from ..io.output import OutputFolder
-    from ..report.text import answers
-    from ..report.verdicts import verify_into
+    with importing():
+        from ..experiment.verification import Verification
+        from ..io.output import OutputFolder
+        from ..report.text import answers
+        from ..report.verdicts import verify_into
 
     settings = [*(settings or []), *([] if budget is None else [f"budget={budget}"])]
     with progress_bar() as progress:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .derivatives import pulled_back
 from .errors import InputError, times
 
 Map = Callable[[Tensor], Tensor]
@@ -79,7 +80,7 @@ class Viewed(Energy):
                 with differentiating(image) as point:
                     seen = view(point)
                     values, gradients = self.inner.value_and_gradient(seen.detach())
-                    (pulled,) = torch.autograd.grad(seen, point, gradients)
+                    pulled = pulled_back(seen, point, gradients)
                 value[row] += weight * values.sum()
                 gradient[row] += weight * pulled[0]
         return self.factor * value, self.factor * gradient

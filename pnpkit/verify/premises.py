@@ -6,7 +6,7 @@ from fractions import Fraction
 from ..core.tensors import dot
 from .certificates.priors import proved_averaged, proved_lipschitz
 from .certificates.proofs import operator_proof, prior_proof
-from .search.lipschitz import search_lipschitz
+from .search.lipschitz import search_beyond
 from .search.pairs import Pair
 from .search.spectrum import proved_smoothness, smoothness_bound
 from .study import Study
@@ -53,7 +53,7 @@ def averaged(study: Study, theta: float | None = None) -> Premise:
     if _is_proved(study, tested) or (theta is None and proved_averaged(study) is not None):
         return proved
     for limit in dict.fromkeys([1.0, tested]):
-        pair = study.shared(search_lipschitz, 1 - limit).pair
+        pair = search_beyond(study, 1 - limit, limit).pair
         if pair.ratio > limit * (1 + study.prior_tolerance):
             failing = f"the prior is expansive, Lip(D) ≥ {digits(pair.ratio)}" if limit == 1 else None
             return _with_remedy(study, name, failing or f"the prior is not {kind}", pair, theta or 1.0)
@@ -71,7 +71,7 @@ def _with_remedy(study: Study, name: str, failing: str, pair: Pair, theta: float
     for _ in range(2):
         if math.isinf(needed) or _is_proved(study, 1.0001 * needed):
             break
-        before, needed = needed, max(needed, _theta_of(study, study.shared(search_lipschitz, 1 - needed).pair))
+        before, needed = needed, max(needed, _theta_of(study, search_beyond(study, 1 - needed, needed).pair))
         if needed < 1.001 * before:
             break
     if math.isinf(needed):

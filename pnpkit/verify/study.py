@@ -17,6 +17,7 @@ from ..core.tensors import Shape, corner, norm
 from ..registry import ArraySource, Registry
 from .certificates.prover import Proof, Prover, unwrapped
 from .errors import NotApplicable
+from .memory import Memory
 from .precision import DOUBLE, SINGLE, RoundedSetup, in_float64, in_own_precision
 from .search.draws import explore
 from .strategies import Probe, Scene
@@ -81,6 +82,7 @@ class Study:
         """The first of the spec's studies that has the same operator, or prior. It keeps what is found of that."""
         self.most_searches = max(SEARCHES, round(SEARCHES * budget))
         self._pictures = list(pictures) or list(self._like)
+        self.memory = Memory()
         self._findings: dict[Hashable, Any] = {}
 
     @cached_property

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from ...accel.layer import Layer
@@ -107,6 +106,8 @@ class ChainCertificate:
 
     def _descend(self, logs: Tensor, steps: int) -> tuple[Tensor, float]:
         """L-BFGS on a soft maximum over the active frequencies."""
+        from scipy.optimize import minimize  # slow to import, and only tuning needs it
+
         responses = _responses(self.layers, Grid(self._active, self._fine.inflation))
         sizes = [len(layer.weight) for layer in self.layers[:-1]]
         inward = torch.cat([torch.full((size,), 0.02 * (1 + k)) for k, size in enumerate(sizes)])

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import torch
 from torch import Tensor
 
+from ...core.derivatives import pulled_back
 from ...core.operator_tools import adjoint_gap, prox_defect
 from ...core.tensors import dot, noise_like
 from ..certificates.proofs import vouched
@@ -122,7 +123,7 @@ class Adjoint(Contract):
         expected = None
         with unless_unsupported(RuntimeError), torch.enable_grad():
             x = torch.zeros_like(setup.start["x"][:1], requires_grad=True)
-            (expected,) = torch.autograd.grad(setup.operator.A(x.clone()), x, y)
+            expected = pulled_back(setup.operator.A(x.clone()), x, y)
         if expected is None:
             return
         difference = setup.operator.A_adjoint(y.clone()) - expected

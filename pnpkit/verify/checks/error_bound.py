@@ -21,6 +21,8 @@ class ErrorBound(Check):
 
     def run(self, study: Study) -> Outcome:
         study.require_least_squares()
+        if study.scheme:
+            study.require_a_scheme()  # a descent has no one step to bound
         references, run = study.shared(anchors), denoised(study.shared(trajectories)[0])
         result = audit(study, error_inequalities, references)
         curves, scale = _curves(run, references[0]), study.parts[0].scale

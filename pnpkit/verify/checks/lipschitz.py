@@ -9,7 +9,7 @@ from ...core.structure import Averaged
 from ..certificates.priors import proved_lipschitz
 from ..certificates.proofs import prior_proof, prior_structure
 from ..precision import DOUBLE
-from ..search.lipschitz import GLANCE, Finding, search_lipschitz, shrunk_example
+from ..search.lipschitz import GLANCE, Finding, search_beyond, search_lipschitz, shrunk_example
 from ..search.pairs import Stretch
 from ..study import Study
 from ..verdicts import SEVERITY, Check, Interval, Outcome, Reading, Witness
@@ -21,7 +21,7 @@ def search_against(study: Study, shift: Fraction, limit: float | None) -> Findin
     proved = proved_lipschitz(study, shift) if isinstance(prior_structure(study), Averaged) else None
     if proved is not None and limit is not None and proved <= limit:
         return study.shared(search_lipschitz, float(shift), GLANCE)
-    return study.shared(search_lipschitz, float(shift))
+    return search_beyond(study, float(shift), limit)
 
 
 def _proved_outcome(study: Study, name: str, label: str, shift: Fraction, limit: float | None) -> Outcome:
@@ -58,7 +58,7 @@ def _searched_outcome(study: Study, name: str, label: str, shift: Fraction, limi
     summary += "" if interval.upper is None else proof_note(prior_proof(study))
     if study.precise.prior_rounding != DOUBLE:
         summary += "; the prior computes in less than float64, and the bound allows for that"
-    details = {"best_draw": found.draws[0][0]}
+    details = {"best_draw": found.best_draw}
     return Outcome(verdict, summary, {name: interval}, witness=Witness(arrays, notes), details=details)
 
 
@@ -105,6 +105,8 @@ class Nonexpansive(PairCheck):
         theta = tightest(self.theta, declared.averaged)
         limit = tightest(declared.lipschitz, 1.0 if study.named or theta else None)
         plain = judge(study, "lipschitz", "Lip(D)", Fraction(0), limit)
+        if limit is None and (plain.constants["lipschitz"].lower or 0) > 1 + study.prior_tolerance:
+            return replace(plain, summary=f"{plain.summary}, so the prior is not nonexpansive")
         if theta is None or theta == 1 or plain.verdict == "failed":
             return plain
         label = f"for {theta:g}-averaged, Lip(D - {1 - theta:g} I)"

@@ -6,6 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ...core.tensors import corner
+from ..certificates.proofs import vouched
 from ..precision import RoundedSetup
 from ..strategies import Probe
 from ..study import Study
@@ -13,6 +15,9 @@ from ..theory.steps import size
 from ..unsupported import unless_unsupported
 from ..verdicts import Outcome
 from .contracts import Arrays, Contract, relative
+
+OWN_CROP = 32
+"""The side for pnpkit's own priors, whose code is known to keep no state at any size."""
 
 
 class Repeatable(Contract):
@@ -35,9 +40,12 @@ class Repeatable(Contract):
     def arrays(self, study: Study, probe: Probe) -> Arrays:
         other = replace(probe, background="ramp", noise=50, seed=probe.seed + 1)
         scene, crops = study.scene, study.prior_scene
+        x, z, prior = crops.pair(probe)[1], 2 * crops.point(other), study.working.prior
+        if prior.local and study.prior_proof and study.prior_proof.is_built_in and vouched(study, prior):
+            x, z = corner(x, OWN_CROP), corner(z, OWN_CROP)
         return {
-            "x": crops.pair(probe)[1],
-            "z": 2 * crops.point(other),
+            "x": x,
+            "z": z,
             "image": scene.pair(probe)[1],
             "other_image": 2 * scene.point(other),
         }

@@ -5,10 +5,12 @@ import math
 import tempfile
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar
+from unittest import mock
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, configuration
 from hypothesis.control import _current_build_context
+from hypothesis.internal.conjecture import providers
 from hypothesis.strategies import SearchStrategy
 
 Draw = TypeVar("Draw", bound=Hashable)
@@ -82,6 +84,11 @@ def _scratch_cache() -> Iterator[None]:
             configuration.set_hypothesis_home_dir(hosts)
 
 
+def _without_new_constants() -> contextlib.AbstractContextManager[object]:
+    """hypothesis would parse every imported module outside site-packages, for constants that no probe can hold."""
+    return mock.patch.object(providers, "_get_local_constants", lambda: providers._local_constants)
+
+
 def _run(
     strategy: SearchStrategy[Draw],
     visit: Callable[[Draw], None],
@@ -106,5 +113,5 @@ def _run(
         visit(draw)
 
     # A check may itself run inside a user's property test, where hypothesis refuses to start another.
-    with _current_build_context.with_value(None), _scratch_cache():
+    with _current_build_context.with_value(None), _scratch_cache(), _without_new_constants():
         hypothesis.seed(seed)(settings(hypothesis.given(strategy)(test)))()

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.tensors import norm
+from ..memory import Memory
 from ..precision import RoundedSetup
 
 
@@ -31,9 +32,10 @@ def best(pairs: Iterable[Pair]) -> Pair:
 class Stretch:
     setup: RoundedSetup
     shift: float
+    memory: Memory | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.setup.D(x) - self.shift * x
+        return (self.memory.denoised(self.setup.prior, x) if self.memory else self.setup.D(x)) - self.shift * x
 
     def ratios(self, x: Tensor, z: Tensor, at_x: Tensor, at_z: Tensor) -> Tensor:
         rounding = self.setup.prior_rounding * (norm(x) + norm(z) + norm(at_x) + norm(at_z))
@@ -45,11 +47,15 @@ class Stretch:
         at_x, at_z = self(x) if at_x is None else at_x, self(z) if at_z is None else at_z
         return Pair(float(self.ratios(x, z, at_x, at_z)), x, z)
 
-    def along(self, x: Tensor, direction: Tensor, lengths: Iterable[float]) -> Pair:
-        """The best pair that starts at x and ends at one of these multiples of `direction`."""
+    def along(self, x: Tensor, direction: Tensor, lengths: Iterable[float], enough: float = math.inf) -> Pair:
+        """The best pair from x to one of these multiples of `direction`, or the first whose ratio is `enough`."""
         x, direction = self.setup.tensor(x), self.setup.tensor(direction)
-        at_x = self(x)
-        return best(self.pair(x, x + length * direction, at_x) for length in lengths)
+        at_x, pairs = self(x), []
+        for length in lengths:
+            pairs.append(self.pair(x, x + length * direction, at_x))
+            if pairs[-1].ratio >= enough:
+                break
+        return best(pairs)
 
     def bisect(self, pair: Pair, steps: int) -> Pair:
         """One half of a pair is stretched at least as much as the whole. This homes in on a jump."""

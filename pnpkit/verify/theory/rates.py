@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
-import scipy.optimize
 import torch
 from torch import Tensor
 
@@ -18,7 +18,7 @@ from ...solvers.driver import iterate
 from ..certificates.operators import Restricted, on_all_images, on_model
 from ..certificates.priors import proved_lipschitz
 from ..search.gradient_free import krylov_space
-from ..search.lipschitz import search_lipschitz
+from ..search.lipschitz import search_beyond
 from ..search.spectrum import lambda_bound
 from ..study import Study
 from .divergence import solution_of
@@ -71,7 +71,9 @@ def steps_below_one(rate: Callable[[float], float], lam: float) -> tuple[float, 
     if math.isinf(rate(best := min(grid, key=rate))):
         return None
     if rate(best) >= 1:
-        best = float(scipy.optimize.fminbound(rate, best / 2, best * 2, xtol=1e-12 * best))
+        from scipy.optimize import fminbound  # slow to import, and seldom needed
+
+        best = float(fminbound(rate, best / 2, best * 2, xtol=1e-12 * best))
     if rate(best) >= 1:
         return None
     low, high = (None if rate(end) < 1 else last_below_one(rate, best, end) for end in (grid[0], grid[-1]))
@@ -155,15 +157,20 @@ def proved_rate(study: Study) -> Rate | None:
     return _best(_on_model(study))
 
 
-def _searched(study: Study, shift: float) -> float:
-    return study.of_prior.shared(search_lipschitz, float(shift)).pair.ratio
+def _searched(study: Study, shift: float, limit: float | None) -> float:
+    """With no `limit` the search may end early, which is enough to show that a rate is not below 1."""
+    return search_beyond(study.of_prior, float(shift), limit).pair.ratio
 
 
 def searched_rate(study: Study) -> Rate:
     """A rate for any two points, from a proved spectrum and a search on the prior. Ask through `study.shared`."""
     everywhere = on_all_images(study.of_operator)
     assert everywhere is not None
-    return _on_all_images(study, everywhere, lambda shift: _searched(study, shift) * (1 + SEARCH_SHORTFALL), False)
+
+    def rate(limit: float | None) -> Rate:
+        return _on_all_images(study, everywhere, lambda s: _searched(study, s, limit) * (1 + SEARCH_SHORTFALL), False)
+
+    return quick if (quick := rate(None)).c >= 1 and quick.steps() is None else rate(math.inf)
 
 
 def least_mu(pairs: Iterable[tuple[Step, Step]]) -> float | None:
@@ -221,9 +228,9 @@ def sampled_rate(study: Study) -> Rate:
     is_proved = proved is not None and scheme.prior_factor(proved) * q() < 1
     k = scheme.prior_factor(proved) if proved is not None and is_proved else measured()
     # Other checks share the search for Lip(D), and Lip(D - shift I) is at least that less the shift.
-    for shift in dict.fromkeys([0.0, scheme.shift]):
+    for limit, shift in product((None, math.inf), dict.fromkeys([0.0, scheme.shift])):
         if not is_proved and k * q() < 1:
-            least = _searched(study, shift) / (1 + study.prior_tolerance) - (scheme.shift - shift)
+            least = _searched(study, shift, limit) / (1 + study.prior_tolerance) - (scheme.shift - shift)
             k = max(k, scheme.prior_factor(max(0.0, least)))
     if k * q() < 1:
         pairs = pairs + study.shared(_endings)

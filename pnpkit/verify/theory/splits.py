@@ -12,7 +12,6 @@ from statistics import fmean, median, stdev
 
 import numpy as np
 from hypothesis import strategies
-from scipy.stats import betabinom
 from torch import Tensor
 
 from ...core.conformal import Bound, Calibration, Trial, as_percent, least_images, rank
@@ -114,7 +113,7 @@ class Cohort:
         """Ranks among exchangeable ratios are uniform, so the misses have a beta-binomial law."""
         count = len(self.calibration.trials)
         position = rank(count, self.calibration.coverage)
-        return float(betabinom.sf(misses - 1, len(self.trials), count + 1 - position, position))
+        return _chance_of_at_least(misses, len(self.trials), count + 1 - position, position)
 
     @cached_property
     def breach(self) -> Breach | None:
@@ -147,7 +146,7 @@ class Cohort:
 
     def _strange_inputs(self) -> Breach | None:
         known, count = sum(math.isfinite(trial.predictor) for trial in self.calibration.trials), len(self.bounds)
-        if known < 2 or (chance := float(betabinom.sf(self.outside - 1, count, 2, known - 1))) > self.level:
+        if known < 2 or (chance := _chance_of_at_least(self.outside, count, 2, known - 1)) > self.level:
             return None
         summary = (
             f"the predicted error lies outside the calibrated range on {self.outside} of {count} inputs, "
@@ -156,6 +155,12 @@ class Cohort:
         first = next(result for result in self.results if result.bound and not result.bound.is_in_range)
         what = "the share of inputs outside the calibrated range"
         return Breach(summary, what, self.outside / count, 2 / (known + 1), first)
+
+
+def _chance_of_at_least(count: int, trials: int, a: int, b: int) -> float:
+    from scipy.stats import betabinom  # slow to import, and every study imports this module
+
+    return float(betabinom.sf(count - 1, trials, a, b))
 
 
 def _by_chance(chance: float) -> str:

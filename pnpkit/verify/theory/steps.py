@@ -10,6 +10,7 @@ from torch import Tensor
 from ...core.schemes import Anchor, RatedScheme, State
 from ...core.tensors import norm
 from ...solvers.batch import BLOW_UP
+from ..memory import RememberingProblem
 from ..precision import RoundedSetup
 from ..strategies import Probe
 from ..study import Study
@@ -33,6 +34,7 @@ class Step:
         self.setup: RoundedSetup = (study.precise if precise else study.working).image(image)
         # The theory concerns the map that has fixed points, and not the shortcut of a fixed schedule.
         self.problem = replace(self.setup.problem, rough_prox=False)
+        self._remembering = RememberingProblem(**vars(self.problem), memory=study.memory)
         self.solver, self.scheme = self.setup.solver, self.setup.solver.scheme
         self.state = {name: self.setup.tensor(part) for name, part in state.items()}
         self.x = self.state["x"]
@@ -47,7 +49,7 @@ class Step:
     def at_point(cls, study: Study, image: int, point: Tensor, precise: bool = False) -> "Step":
         """The state in which the scheme's own variable has this value."""
         step = cls.at(study, image, point, precise)
-        own = step.scheme.state_at(step.problem, step.x) if step.scheme else {}
+        own = step.scheme.state_at(step._remembering, step.x) if step.scheme else {}
         return cls(study, image, {**step.state, **own}, precise)
 
     @cached_property
@@ -56,7 +58,7 @@ class Step:
 
     @cached_property
     def next_state(self) -> State:
-        return self.solver.step(self.problem, {name: part.clone() for name, part in self.state.items()})
+        return self.solver.step(self._remembering, {name: part.clone() for name, part in self.state.items()})
 
     @property
     def following(self) -> Tensor:
@@ -100,7 +102,7 @@ class Step:
 
     @cached_property
     def R(self) -> Tensor:
-        return self.problem.R(self.x)
+        return self._remembering.R(self.x)
 
     @property
     def Dx(self) -> Tensor:
@@ -117,7 +119,7 @@ class Step:
 
     @cached_property
     def T(self) -> Tensor:
-        return self.problem.denoise(self.z)
+        return self._remembering.denoise(self.z)
 
     def G(self, tau: float) -> Tensor:
         return self.grad + tau * self.R
