@@ -2,6 +2,7 @@
 version: 1
 data: {images: ../../data/images/bsd400, held_out: 10, patch: 64, zoom: 3}
 start: learned
+kept: 0.2
 task:
   type: schedule
   problems:
@@ -20,9 +21,9 @@ task:
     - {operator: {type: downsample, factor: 4, filter: box, padding: circular}, noise: [0, 0.02]}
   blurs: [[0.001, 0.012], [0.005, 0.03], [0.02, 0.15]]
   iterations: [14, 24]
-steps: 5000
+steps: 4400
 batch: 4
 learning_rate: 0.0012
 arithmetic: bfloat16
-validate_every: 2500
+validate_every: 2200
 precision: float16

@@ -36,6 +36,8 @@ CONTRASTS = (0.8, 1.5)
 MISJUDGED = (0.8, 1.2)
 """The noise that the schedule assumes, over the true noise."""
 KERNEL_SIDE = 21
+LEAST_AREA = 1.05
+"""In pixels. A smaller kernel leaves only noise to remove, which takes one call and no run."""
 VIEWS = 24
 """After this many iterations the turns and shifts repeat."""
 
@@ -103,5 +105,6 @@ class Scheduled:
 
 
 def _random_blur(side: int, random: np.random.Generator) -> Operator:
-    drawn = kernel(KERNEL_SIDE, random).double()
+    while (drawn := kernel(KERNEL_SIDE, random).double()).sum() < LEAST_AREA:
+        pass
     return CircularConvolution(drawn / drawn.sum(), (side, side), 1, 0)
