@@ -1,11 +1,12 @@
 import argparse
 from pathlib import Path
 
-from . import blind, bounds, curves, denoising
+from . import blind, bounds, curves, denoising, own_denoiser
 from .sweeps import DATA, SWEEPS, sweep
 
 OTHERS = {
     "bounds": bounds.table,
+    "own_denoiser": own_denoiser.table,
     "liu2021/denoising": denoising.table,
     "liu2021/s_rec": curves.s_rec_histograms,
     "liu2021/residuals": curves.residuals,

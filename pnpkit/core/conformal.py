@@ -1,7 +1,7 @@
 """From images whose error is known to a bound for another image.
 
-The bound on the RMS error is split conformal prediction, and the map is conformal risk control
-(Angelopoulos et al. 2022).
+The bound on the RMS error is full conformal prediction with a ridge regression (Vovk, Gammerman and Shafer 2005),
+and the map is conformal risk control (Angelopoulos et al. 2022).
 """
 
 import math
@@ -15,6 +15,10 @@ from torch import Tensor
 
 QUANTILES = 500
 """How many numbers stand for the pixels of one image."""
+RIDGE = 0.3
+"""The penalty on the squared exponent of each trait. It was chosen on BSD400 and on simulated heads."""
+LEAST_RATIO = 0.1
+"""A smaller error over its predictor counts as this, so that an exact result cannot tilt the fit."""
 
 
 def least_images(coverage: float) -> int:
@@ -41,6 +45,8 @@ class Prediction:
     widths: Tensor
     unseen: float = 0.0
     """The share of the pixels that lie in places which nothing measures."""
+    traits: tuple[float, ...] = ()
+    """Logarithms of what else is known without the truth. Calibration finds out how the error depends on them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +60,14 @@ class Trial:
     pixel_errors: np.ndarray
     pixel_ratios: np.ndarray
     """Quantiles of each pixel's error over its predicted width."""
+    traits: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, error: Tensor, prediction: Prediction) -> "Trial":
         error, widths = error.abs().double(), prediction.widths.double()
         rms = float(error.square().mean().sqrt())
-        return cls(rms, prediction.size, float(widths.mean()), _quantiles(error), _quantiles(error / widths))
+        pixels = _quantiles(error), _quantiles(error / widths)
+        return cls(rms, prediction.size, float(widths.mean()), *pixels, prediction.traits)
 
     @classmethod
     def diverged(cls) -> "Trial":
@@ -81,9 +89,32 @@ class Calibration:
     coverage: float
 
     @cached_property
-    def factor(self) -> float:
-        """What a predictor is multiplied by."""
-        return sorted(trial.ratio for trial in self.trials)[rank(len(self.trials), self.coverage) - 1]
+    def _solved(self) -> list[Trial]:
+        return [trial for trial in self.trials if math.isfinite(trial.error)]
+
+    @property
+    def gives_bounds(self) -> bool:
+        """Whether few enough trials diverged."""
+        return rank(len(self.trials), self.coverage) <= len(self._solved) and math.isfinite(self.map_factor)
+
+    def factors(self, traits: Sequence[tuple[float, ...]]) -> np.ndarray:
+        """What the predictors of results with these traits are multiplied by.
+
+        log(error / predictor) is fitted to the traits of the trials and of one result, whose unknown error is varied.
+        The fit treats them all alike, so the result's studentised residual is as likely to take one rank as another.
+        It passes that of each trial at one error, which a rank-one update of the trials' own fit gives.
+        """
+        if (position := rank(len(self.trials), self.coverage)) > len(self._solved):
+            return np.full(len(traits), math.inf)
+        known, new = (np.array([(1.0, *row) for row in rows]) for rows in ([t.traits for t in self._solved], traits))
+        logs = np.log([max(trial.ratio, LEAST_RATIO) for trial in self._solved])
+        inverse = np.linalg.inv(known.T @ known + np.diag([0.0] + [RIDGE] * (known.shape[1] - 1)))
+        exponents, leverages = inverse @ known.T @ logs, (known @ inverse * known).sum(1)
+        pulls, spreads = new @ inverse @ known.T, 1 + (new @ inverse * new).sum(1, keepdims=True)
+        slopes = np.sqrt(((1 - leverages).clip(0) + pulls**2 / spreads) / spreads) + pulls / spreads
+        crossings = np.sort((logs - known @ exponents) / slopes, axis=1)
+        factors: np.ndarray = np.exp(new @ exponents + crossings[:, position - 1])
+        return factors
 
     @cached_property
     def map_factor(self) -> float:
@@ -95,7 +126,7 @@ class Calibration:
 
     @cached_property
     def predictor_range(self) -> tuple[float, float]:
-        known = [trial.predictor for trial in self.trials if math.isfinite(trial.predictor)]
+        known = [trial.predictor for trial in self._solved]
         return min(known, default=math.nan), max(known, default=math.nan)
 
 
@@ -110,9 +141,13 @@ class Bound:
     doubts: Sequence[str]
     """Each known reason why the stated coverage is not shown."""
 
+    @cached_property
+    def factor(self) -> float:
+        return float(self.calibration.factors([self.prediction.traits])[0])
+
     @property
     def rms(self) -> float:
-        return self.calibration.factor * self.prediction.size
+        return self.factor * self.prediction.size
 
     @cached_property
     def half_widths(self) -> Tensor:

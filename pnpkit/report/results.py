@@ -113,7 +113,7 @@ def _calibration(bound: Bound) -> dict[str, Any]:
     return {
         "images": len(calibration.trials),
         "coverage": calibration.coverage,
-        "factor": calibration.factor,
+        "factor": bound.factor,
         "predictor": bound.prediction.size,
         "predictor_range": calibration.predictor_range,
         "error": bound.trial and bound.trial.error,

@@ -88,7 +88,7 @@ class Page:
 def _mark_faults(axes: Axes, places: Sequence[float], numeric: bool) -> None:
     if not places:
         return
-    floor = [0.04] * len(places)
+    floor = [0.0] * len(places)  # on the frame, where no one takes it for a score
     points, frame = ((places, floor), axes.get_xaxis_transform()) if numeric else ((floor, places), None)
-    axes.plot(*points, "X", color=FAULT_COLOUR, transform=frame or axes.get_yaxis_transform())
+    axes.plot(*points, "X", color=FAULT_COLOUR, clip_on=False, zorder=3, transform=frame or axes.get_yaxis_transform())
     (axes.set_ymargin if numeric else axes.set_xmargin)(0.2)

@@ -73,7 +73,7 @@ def test_a_calibration_image_is_solved_exactly_as_an_input_is():
     )
     (as_input,) = solve(data, {"images": tiles(1, first=1), "coverage": 0.5}, **parts)
     (other,) = solve(data | {"images": tiles(1, first=1)}, {"images": tiles(1), "coverage": 0.5}, **parts)
-    assert other.bound.calibration.factor == pytest.approx(as_input.bound.trial.ratio, rel=1e-5)
+    assert other.bound.factor == pytest.approx(as_input.bound.trial.ratio, rel=1e-5)
 
 
 def test_run_writes_the_bound_the_map_and_its_panel(cli, tmp_path):
@@ -158,6 +158,17 @@ def test_a_volume_that_is_one_image_gets_one_bound():
     (item,) = solve({"images": volumes[9], "axes": "zyx"}, list(volumes[:9]), operator=operator, prior="wavelet")
     assert item.error_map.shape == item.image.shape == (1, 4, 16, 16) and not item.bound.doubts
     assert item.bound.trial.error == pytest.approx(rms(item.image - item.truth), rel=1e-4)
+
+
+def test_stacks_are_made_as_bright_as_a_recording_and_put_on_its_background():
+    beads = torch.zeros(2, 8, 12, 12)
+    beads[0, 3, 4, 5] = beads[1, 4, 7, 3] = 1
+    parts = {"operator": {"type": "blur", "sigma": [1, 1, 1]}, "prior": smooth}
+    y = pnpkit.build(data={"images": beads[0], "axes": "zyx"}, **parts).problem.y[0, 0]
+    data = {"measurements": 4096 * y + 32, "axes": "zyx", "noise": 1}
+    (item,) = solve(data, {"images": beads[1].roll(1, 0) + beads[1].roll(4, 2), "coverage": 0.5}, **parts)
+    assert item.image.max() < 2048, "the result's own peak must be no guide"
+    assert "multiplied by 4096" in " ".join(item.inferred) and "a background of 32" in " ".join(item.inferred)
 
 
 def test_the_bound_is_in_the_units_of_the_result():

@@ -1,13 +1,16 @@
 """COVER and STABLE, and the checks `coverage` and `stability`."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from scipy.stats import binom
 
 import pnpkit
 from pnpkit.core import conformal
+from pnpkit.verify.theory import splits
 from tests import zoo
 from tests.helpers import check_one, dense, picture, quadratic, smooth, tiles
 
@@ -35,13 +38,40 @@ def test_a_shift_withdraws_the_guarantee_whichever_checks_are_named(tmp_path):
     assert not cover.applies and "for inputs like the calibration images" in cover.premise
 
 
-def test_misses_are_judged_by_their_exact_chance():
+def test_three_misses_are_enough_to_fail():
     known = tiles(19)
     # What the operator cannot see changes the error, and neither the result nor its predictor.
     unseen = 0.8 * (-1.0) ** (torch.arange(16)[:, None] + torch.arange(16))
     operator = {"type": "downsample", "filter": "box"}
     check, _ = report_of({"images": tiles(3, first=50) + unseen, "scale": 1}, known, operator=operator)
-    assert f"on 3 of 3 inputs, which has a chance of {math.comb(4, 3) / math.comb(22, 3):.1g}" in check.summary
+    assert check.verdict == "failed" and "on 3 of 3 inputs, which has a chance of 0.00" in check.summary
+
+
+def cohort_of(random, level, shift=1.0, inputs=6):
+    """Errors and predictors of a known law. Those of the inputs are `shift` times as large."""
+
+    def drawn(gain):
+        trait = random.normal()
+        prediction = conformal.Prediction(math.exp(trait), torch.ones(20), traits=(trait,))
+        size = gain * math.exp(0.7 * trait + 0.2 * random.normal())
+        return prediction, conformal.Trial.of(size * torch.tensor(random.normal(size=20)), prediction)
+
+    calibration = conformal.Calibration([drawn(1)[1] for _ in range(19)], 0.9)
+    bounds = [conformal.Bound(calibration, *drawn(shift), []) for _ in range(inputs)]
+    results = [splits.BoundedResult("", None, None, None, bound, 1) for bound in bounds]
+    return splits.Cohort(calibration, results, random.integers(2**63, size=20).tolist(), level)
+
+
+def test_each_test_raises_false_alarms_no_more_often_than_its_level():
+    random = np.random.default_rng(0)
+    cohorts = [cohort_of(random, level=0.1) for _ in range(120)]
+    breaches = [breach for c in cohorts for breach in (c._missed_inputs(), c._strange_inputs()) if breach]
+    alarms = Counter(breach.what for breach in breaches)
+    assert len(alarms) == splits.TESTS and max(alarms.values()) <= binom.ppf(0.99, 120, 0.1)
+
+
+def test_a_shift_is_found_at_a_level_finer_than_the_first_splits_resolve():
+    assert "exceeds its bound" in cohort_of(np.random.default_rng(0), level=0.01, shift=3).breach.summary
 
 
 def test_one_input_cannot_show_a_shift():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 
 import torch
@@ -18,8 +19,9 @@ from ..experiment import Experiment
 from ..fingerprint import Fingerprint
 from ..groups import Group, Slice
 from ..inputs import Input
-from ..units import ORDER_ONE, brightest
+from ..measuring import measurements
 from .images import CalibrationImages, Selection
+from .lighting import Lighting, for_pictures, for_recorded_stacks, power_of_two, white_of_input
 from .method import Method, of_behaviour
 from .rehearsal import Rehearsal, Solved
 from .store import Store
@@ -27,8 +29,6 @@ from .training import trained_on
 
 FAINT_NOISE = 1e-3
 """Of white. An estimate below this counts as no noise."""
-SAME_UNITS = 2.0
-"""An input's white may lie this many times beyond those of the calibration images, and still be in their units."""
 LEAST_HOLE = 0.01
 UNEXPLAINED = 0.05
 """Of the variation of y: what may be left beyond the noise when a calibration image is the one that was measured."""
@@ -68,11 +68,12 @@ class ErrorBounds:
     @full_precision()
     @torch.no_grad()
     def of(self, entry: Input, solved: Solved, explains_data: bool, progress: Callable[[str], None]) -> Bounded:
-        selection, inferred = self._selection(entry), list[str]()
-        factor = self._conversion(entry, solved, selection, inferred)
-        calibration = self._calibration(entry, selection, factor, self._noise(entry, solved, inferred), progress)
+        selection = self._selection(entry)
+        lighting = self._lighting(entry, solved, selection)
+        inferred = list(lighting.inferred())
+        calibration = self._calibration(entry, selection, lighting, self._noise(entry, solved, inferred), progress)
         inferred += selection.inferred
-        if not math.isfinite(calibration.factor) or not math.isfinite(calibration.map_factor):
+        if not calibration.gives_bounds:
             failed = sum(math.isinf(trial.error) for trial in calibration.trials)
             why = f"There is no error bound, as the solver diverged on {failed} of the calibration images."
             return Bounded(None, [why], inferred)
@@ -126,31 +127,25 @@ class ErrorBounds:
             if dot(y, theirs) > 0 and norm(y - best_offset(theirs, y) * theirs) < limit:
                 self._images.refuse_copy(entry, example)
 
-    def _conversion(self, entry: Input, solved: Solved, selection: Selection, inferred: list[str]) -> float:
-        """From the calibration images' units to the input's. It is a power of 2, so that inputs can share it."""
-        if entry.truth is None and self._spec.fidelity.simulated_count:  # a result keeps the photons, but not the peak
-            own = solved.scale * float(solved.images.abs().mean())
-            theirs = [float(example.truth.abs().mean()) for example in selection.examples]
-        else:
-            own = _white_of_input(entry, solved)
-            theirs = [_white_of(example.entry.white, example.truth) for example in selection.examples]
-        if min(theirs) / SAME_UNITS <= own <= max(theirs) * SAME_UNITS or not (own and median(theirs)):
-            return 1.0
-        factor = _power_of_two(own / median(theirs))
-        inferred.append(f"The calibration images were multiplied by {factor:g}, to be as bright as the input.")
-        return factor
+    def _lighting(self, entry: Input, solved: Solved, selection: Selection) -> Lighting:
+        if entry.is_volume and entry.truth is None:
+            units, parts = self._experiment.units(entry), self._parts[entry.name]
+            ys = [measurements(group, part, units, group.context.dtype)[0] for group, part in parts]
+            record = partial(self._rehearsal.clean, parts[0][0])
+            return for_recorded_stacks(units.scale * torch.cat(ys), solved, selection.examples, record)
+        return for_pictures(entry, solved, selection.examples, bool(self._spec.fidelity.simulated_count))
 
     def _noise(self, entry: Input, solved: Solved, inferred: list[str]) -> float:
         """In the input's units. An estimate is rounded, so that inputs can share it."""
         if self._spec.data.noise is not None or not any(solved.noises):
             return self._spec.data.noise or 0.0
         estimate = solved.scale * median(solved.noises)
-        noise = _power_of_two(estimate) if estimate > FAINT_NOISE * _white_of_input(entry, solved) else 0.0
+        noise = power_of_two(estimate) if estimate > FAINT_NOISE * white_of_input(entry, solved) else 0.0
         inferred.append(f"The calibration images were measured with a noise of {noise:.3g}; data.noise states it.")
         return noise
 
     def _calibration(
-        self, entry: Input, selection: Selection, factor: float, noise: float, progress: Callable[[str], None]
+        self, entry: Input, selection: Selection, lighting: Lighting, noise: float, progress: Callable[[str], None]
     ) -> Calibration:
         groups = self._groups(entry)
         groups = groups[(len(groups) - selection.depth) // 2 :][: selection.depth]
@@ -158,14 +153,15 @@ class ErrorBounds:
             if (id(group), entry.levels) not in self._behaviours:
                 self._behaviours[id(group), entry.levels] = of_behaviour(self._rehearsal.probe(entry, group))
         behaviours, space = [self._behaviours[id(group), entry.levels] for group in groups], groups[0].context.space
-        units = (entry.levels, entry.white, entry.extension in formats.MEDICAL, factor, noise)
+        units = (entry.levels, entry.white, entry.extension in formats.MEDICAL, lighting, noise)
         problem = Fingerprint((behaviours, str(space.dtype), space.device.type, units)).digest
         if (problem, selection) not in self._calibrations:
             trials = []
             for number, example in enumerate(selection.examples, start=1):
                 if (trial := self._store.read(key := (problem, example.truth))) is None:
                     progress(f"calibration image {number} of {len(selection.examples)}")
-                    self._store.write(key, trial := self._rehearsal.trial(entry, groups, factor * example.truth, noise))
+                    trial = self._rehearsal.trial(entry, groups, lighting.of(example.truth), noise)
+                    self._store.write(key, trial)
                 trials.append(trial)
             self._calibrations[problem, selection] = Calibration(trials, self._coverage)
         return self._calibrations[problem, selection]
@@ -187,23 +183,6 @@ class ErrorBounds:
 
 def _unit_noise(y: Tensor) -> Tensor:
     return torch.full_like(y, 1 + 1j if y.is_complex() else 1)
-
-
-def _white_of_input(entry: Input, solved: Solved) -> float:
-    if entry.truth is not None:
-        return _white_of(entry.white, entry.truth)
-    return _white_of(entry.white if entry.is_picture else None, solved.scale * solved.images)
-
-
-def _white_of(stated: float | None, images: Tensor) -> float:
-    if stated:
-        return stated
-    peak = brightest(images) or 1.0
-    return 1.0 if ORDER_ONE[0] <= peak <= ORDER_ONE[1] else peak
-
-
-def _power_of_two(value: float) -> float:
-    return 2.0 ** round(math.log2(value))
 
 
 def _holes(bound: Bound) -> list[str]:

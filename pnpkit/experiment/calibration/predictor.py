@@ -22,6 +22,8 @@ LOBES = 3
 DETAIL, STEEPNESS = 4.0, 0.3
 """A solver that loses much of the detail finer than this had lost much the first time, so the error is raised by
 that share to this power."""
+FINE, MEDIUM = 0.7, 1.5
+"""The widths at which the traits split the result and the error of the second solve."""
 NEIGHBOURHOOD, FLATTENING = 2.5, 2 / 3
 """The map is the RMS error within this many pixels, to a power that spends less width on the worst places."""
 UNSEEN, UNSEEN_ERROR = 0.01, 0.5
@@ -74,11 +76,18 @@ def predicted(results: Tensor, errors: Tensor, is_unseen: Tensor, scale: float) 
     sides = tuple(range(2, results.ndim))
     variance = (results - results.mean(sides, keepdim=True)).abs().square().mean(sides, keepdim=True)
     power = errors.abs().square() + is_unseen * UNSEEN_ERROR**2 * variance + LEAST**2
-    size = math.sqrt(power.double().mean())
-    detail = math.sqrt((results - _smoothed(results, DETAIL)).abs().double().square().mean())
+    size = _rms(power.sqrt())
     widths = _smoothed(power, NEIGHBOURHOOD) ** (FLATTENING / 2)
-    size *= (size / max(size, detail)) ** STEEPNESS
-    return Prediction(scale * size, scale * widths, float(is_unseen.float().mean()))
+    details = [_rms(results - _smoothed(results, width)) for width in (FINE, MEDIUM, DETAIL)]
+    parts = [_rms(errors - _smoothed(errors, FINE)), _rms(_smoothed(errors, MEDIUM)), float(power.sqrt().mean())]
+    # In the prior's units, which do not depend on how bright the calibration images were made.
+    traits = (math.log(size), *(math.log(value / size) for value in (*details, *parts)))
+    size *= (size / max(size, details[-1])) ** STEEPNESS
+    return Prediction(scale * size, scale * widths, float(is_unseen.float().mean()), traits)
+
+
+def _rms(images: Tensor) -> float:
+    return max(LEAST, math.sqrt(images.abs().double().square().mean()))
 
 
 def _smoothed(images: Tensor, width: float) -> Tensor:

@@ -30,24 +30,24 @@ class Store:
         modules = self._method.modules
         try:
             stored = json.loads(self._file(key).read_bytes())
-            numbers = np.array(stored["numbers"], dtype=float)
             is_edited = any(modules.get(name, was) != was for name, was in dict(stored["modules"]).items())
+            error, predictor, mean_width, *traits = map(float, stored["numbers"])
+            pixels = np.array(stored["pixels"], dtype=float).reshape(2, QUANTILES)
         except (OSError, ValueError, TypeError, KeyError):
             return None
-        if is_edited or numbers.shape != (3 + 2 * QUANTILES,):
-            return None
-        error, predictor, mean_width = numbers[:3].tolist()
-        return Trial(error, predictor, mean_width, *np.split(numbers[3:], 2))
+        return None if is_edited else Trial(error, predictor, mean_width, pixels[0], pixels[1], tuple(traits))
 
     def write(self, key: object, trial: Trial) -> None:
         if self._method.opaque:
             self.warnings = [f"The calibration is not stored, so the next run repeats it: {self._method.opaque}."]
             return
-        numbers = [trial.error, trial.predictor, trial.mean_width, *trial.pixel_errors, *trial.pixel_ratios]
+        stored = {
+            "numbers": [trial.error, trial.predictor, trial.mean_width, *trial.traits],
+            "pixels": [trial.pixel_errors.tolist(), trial.pixel_ratios.tolist()],
+            "modules": self._method.modules,
+        }
         try:
-            write_atomically(
-                self._file(key), json.dumps({"numbers": numbers, "modules": self._method.modules}).encode()
-            )
+            write_atomically(self._file(key), json.dumps(stored).encode())
         except OSError as error:
             self.warnings = [
                 f"The calibration could not be stored ({error.strerror}), so the next run repeats it; "

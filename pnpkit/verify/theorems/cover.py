@@ -10,7 +10,7 @@ from ..verdicts import digits
 
 class Cover(Theorem):
     result, topic = "COVER", "Calibrated error"
-    citation = "split conformal prediction, and Angelopoulos et al. 2022"
+    citation = "conformal prediction, and Angelopoulos et al. 2022"
     schemes, any_solver, about_the_run = (), True, False
 
     def premises(self, study: Study) -> Iterator[Premise]:

@@ -5,8 +5,8 @@ own split can show that the inputs are of another kind.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, median, stdev
 
@@ -14,12 +14,14 @@ import numpy as np
 from hypothesis import strategies
 from torch import Tensor
 
-from ...core.conformal import Bound, Calibration, Trial, as_percent, least_images, rank
+from ...core.conformal import Bound, Calibration, Trial, as_percent, least_images
 from ..search.draws import explore
 
-FALSE_ALARM = 0.005
-"""The chance that one of the three tests of the inputs fails although they are like the calibration images."""
+FALSE_ALARM, TESTS = 0.01, 3
+"""The chance that any of the tests of the inputs fails although they are like the calibration images."""
 SPLITS = 400
+RIVALS = 4
+"""A test by splits fails if, with the spec's own, no more than this many of all that it draws do as badly."""
 STANDARD_ERRORS = 4
 
 
@@ -49,13 +51,12 @@ class Score:
         pixels = 1 - fmean(trial.missed(calibration.map_factor) for trial in held_out)
         errors = np.concatenate([trial.pixel_errors for trial in held_out])
         constant = float(np.quantile(errors, pixels, method="inverted_cdf"))
-        width = calibration.map_factor * fmean(trial.mean_width for trial in held_out)
-        return cls(
-            fmean(trial.ratio <= calibration.factor for trial in held_out),
-            pixels,
-            median(calibration.factor / trial.ratio if trial.ratio else math.inf for trial in held_out),
-            width / constant if constant else math.inf,
-        )
+        solved = [trial for trial in held_out if math.isfinite(trial.error)]
+        width = calibration.map_factor * fmean([trial.mean_width for trial in solved] or [0.0])
+        factors = calibration.factors([trial.traits for trial in solved]).tolist() if solved else []
+        margins = [factor / t.ratio if t.ratio else math.inf for factor, t in zip(factors, solved, strict=True)]
+        covered = sum(margin >= 1 for margin in margins) / len(held_out)
+        return cls(covered, pixels, median(margins or [0.0]), width / constant if constant else math.inf)
 
     @classmethod
     def mean(cls, scores: Sequence["Score"]) -> "Score":
@@ -79,7 +80,8 @@ class Cohort:
     results: list[BoundedResult]
     seeds: list[int]
     level: float
-    """Its share of `FALSE_ALARM`."""
+    """The share of `FALSE_ALARM` for each of its tests."""
+    _scores: list[Score] = field(default_factory=list)
 
     @cached_property
     def bounds(self) -> list[Bound]:
@@ -95,11 +97,18 @@ class Cohort:
 
     @cached_property
     def splits(self) -> list[Score]:
+        return list(self._drawn(len(self.seeds)))
+
+    def _drawn(self, number: int) -> Iterator[Score]:
+        """Splits of the sizes that the spec's own has. Each is scored when it is first needed."""
         pool, coverage = [*self.calibration.trials, *self.trials], self.calibration.coverage
-        if (count := min(len(self.calibration.trials), len(pool) - 1)) < least_images(coverage):
-            return []
-        orders = ([pool[index] for index in np.random.default_rng(seed).permutation(len(pool))] for seed in self.seeds)
-        return [Score.of(Calibration(order[:count], coverage), order[count:]) for order in orders]
+        count = min(len(self.calibration.trials), len(pool) - 1)
+        for position in range(number if count >= least_images(coverage) else 0):
+            if position == len(self._scores):
+                lap, seed = position // len(self.seeds), self.seeds[position % len(self.seeds)]
+                order = [pool[index] for index in np.random.default_rng([seed, lap]).permutation(len(pool))]
+                self._scores.append(Score.of(Calibration(order[:count], coverage), order[count:]))
+            yield self._scores[position]
 
     @property
     def outside(self) -> int:
@@ -107,13 +116,16 @@ class Cohort:
 
     @property
     def can_show_a_shift(self) -> bool:
-        return bool(self.trials) and self._chance_of_misses(len(self.trials)) <= self.level
+        """Whether the worst of all splits is so rare that a test is likely to fail on it."""
+        return math.comb(len(self.calibration.trials) + len(self.trials), len(self.trials)) * self.level >= 2
 
-    def _chance_of_misses(self, misses: int) -> float:
-        """Ranks among exchangeable ratios are uniform, so the misses have a beta-binomial law."""
-        count = len(self.calibration.trials)
-        position = rank(count, self.calibration.coverage)
-        return _chance_of_at_least(misses, len(self.trials), count + 1 - position, position)
+    def _rare(self, is_as_bad: Callable[[Score], bool]) -> float | None:
+        """The chance of a split as bad as the spec's own, if it is within `level`. This is a permutation test."""
+        rivals, number = 1, math.ceil(RIVALS / self.level)
+        for score in self._drawn(number - 1):
+            if (rivals := rivals + is_as_bad(score)) > RIVALS:
+                return None
+        return rivals / number
 
     @cached_property
     def breach(self) -> Breach | None:
@@ -121,25 +133,24 @@ class Cohort:
 
     def _faulty_rule(self) -> Breach | None:
         promised = self.calibration.coverage
-        for what, field in (("images", "covered"), ("pixels", "pixels_covered")) if self.splits else ():
-            shares = [getattr(score, field) for score in self.splits]
+        for what, name in (("images", "covered"), ("pixels", "pixels_covered")) if self.splits else ():
+            shares = [getattr(score, name) for score in self.splits]
             if (mean := fmean(shares)) < promised - STANDARD_ERRORS * stdev(shares) / math.sqrt(len(shares)) - 1e-9:
                 summary = f"on random splits only {mean:.1%} of {what} are covered, not {as_percent(promised)}"
                 return Breach(summary, f"the share of {what} covered on random splits", mean, promised, self.results[0])
         return None
 
     def _missed_inputs(self) -> Breach | None:
-        if self.own is None:
+        if (own := self.own) is None:
             return None
-        promised, count = self.calibration.coverage, len(self.trials)
-        worst = self.results[int(np.argmax([trial.ratio for trial in self.trials]))]
-        misses = round(count * (1 - self.own.covered))
-        if (chance := self._chance_of_misses(misses)) <= self.level:
+        promised, count, pixels = self.calibration.coverage, len(self.trials), own.pixels_covered
+        worst = self.results[int(np.argmax([t.error / b.rms for t, b in zip(self.trials, self.bounds, strict=True)]))]
+        limit = own.covered, own.ratio * (1 + 1e-9)  # the spec's own split, drawn in another order, is as bad
+        if own.covered < promised and (chance := self._rare(lambda score: (score.covered, score.ratio) <= limit)):
+            misses = round(count * (1 - own.covered))
             summary = f"the error exceeds its bound on {misses} of {count} inputs, {_by_chance(chance)}"
-            return Breach(summary, "the share of inputs within their bound", self.own.covered, promised, worst)
-        pixels = self.own.pixels_covered
-        chance = (1 + sum(score.pixels_covered <= pixels for score in self.splits)) / (1 + len(self.splits))
-        if chance <= self.level and pixels < promised:
+            return Breach(summary, "the share of inputs within their bound", own.covered, promised, worst)
+        if pixels < promised and (chance := self._rare(lambda score: score.pixels_covered <= pixels + 1e-9)):
             summary = f"the maps cover only {pixels:.0%} of the inputs' pixels, {_by_chance(chance)}"
             return Breach(summary, "the share of the inputs' pixels within their map", pixels, promised, worst)
         return None
@@ -195,7 +206,9 @@ class Calibrated:
         # A constant score, since steering towards bad splits would bias their mean.
         drawn = explore(strategies.integers(0, 2**63), lambda _: 0.0, self._splits, self._seed)
         seeds = [seed for _, seed in drawn]
-        return [Cohort(shared, results, seeds, FALSE_ALARM / len(members)) for shared, results in members.items()]
+        return [
+            Cohort(shared, results, seeds, FALSE_ALARM / TESTS / len(members)) for shared, results in members.items()
+        ]
 
     @property
     def breach(self) -> Breach | None:
