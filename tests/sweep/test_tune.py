@@ -193,7 +193,7 @@ def test_bad_input_is_refused(sweep, parts, message):
         tune(sweep, **parts)
 
 
-NAMES = ["=1+1", "a|b *c* _d_ `e` <i>f</i> [g](h) &lt; \\", '[50%] $x^2$ #1 {~} -- "\u03c3"\nü']
+NAMES = ["=1+1", "a|b *c* _d_ `e` <i>f</i> [g](h) &lt; \\", '[50%] $x^2$ #1 {~} -- "\u03c3"\nü \u2113₁⁻² ‖∇‖ ≤ ∞']
 
 
 def table():

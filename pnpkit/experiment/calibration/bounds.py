@@ -21,14 +21,14 @@ from ..groups import Group, Slice
 from ..inputs import Input
 from ..measuring import measurements
 from .images import CalibrationImages, Selection
-from .lighting import Lighting, for_pictures, for_recorded_stacks, power_of_two, white_of_input
+from .lighting import Lighting, for_pictures, for_recorded_stacks, power_of_two
 from .method import Method, of_behaviour
 from .rehearsal import Rehearsal, Solved
 from .store import Store
 from .training import trained_on
 
 FAINT_NOISE = 1e-3
-"""Of white. An estimate below this counts as no noise."""
+"""Of what the prior sees as white. An estimate below this counts as no noise."""
 LEAST_HOLE = 0.01
 UNEXPLAINED = 0.05
 """Of the variation of y: what may be left beyond the noise when a calibration image is the one that was measured."""
@@ -71,7 +71,7 @@ class ErrorBounds:
         selection = self._selection(entry)
         lighting = self._lighting(entry, solved, selection)
         inferred = list(lighting.inferred())
-        calibration = self._calibration(entry, selection, lighting, self._noise(entry, solved, inferred), progress)
+        calibration = self._calibration(entry, selection, lighting, self._noise(solved, inferred), progress)
         inferred += selection.inferred
         if not calibration.gives_bounds:
             failed = sum(math.isinf(trial.error) for trial in calibration.trials)
@@ -135,12 +135,12 @@ class ErrorBounds:
             return for_recorded_stacks(units.scale * torch.cat(ys), solved, selection.examples, record)
         return for_pictures(entry, solved, selection.examples, bool(self._spec.fidelity.simulated_count))
 
-    def _noise(self, entry: Input, solved: Solved, inferred: list[str]) -> float:
+    def _noise(self, solved: Solved, inferred: list[str]) -> float:
         """In the input's units. An estimate is rounded, so that inputs can share it."""
         if self._spec.data.noise is not None or not any(solved.noises):
             return self._spec.data.noise or 0.0
-        estimate = solved.scale * median(solved.noises)
-        noise = power_of_two(estimate) if estimate > FAINT_NOISE * white_of_input(entry, solved) else 0.0
+        estimate = median(solved.noises)
+        noise = power_of_two(solved.scale * estimate) if estimate > FAINT_NOISE else 0.0
         inferred.append(f"The calibration images were measured with a noise of {noise:.3g}; data.noise states it.")
         return noise
 

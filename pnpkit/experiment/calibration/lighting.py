@@ -42,7 +42,7 @@ def for_pictures(entry: Input, solved: Solved, examples: list[Example], are_coun
         own = solved.scale * float(solved.images.abs().mean())
         return Lighting(_factor(own, [float(example.truth.abs().mean()) for example in examples]))
     theirs = [_white_of(example.entry.white, example.truth) for example in examples]
-    return Lighting(_factor(white_of_input(entry, solved), theirs))
+    return Lighting(_factor(_white_of_input(entry, solved), theirs))
 
 
 def for_recorded_stacks(
@@ -58,7 +58,7 @@ def for_recorded_stacks(
     return Lighting(factor, power_of_two(dark - factor * median(darks)))
 
 
-def white_of_input(entry: Input, solved: Solved) -> float:
+def _white_of_input(entry: Input, solved: Solved) -> float:
     if entry.truth is not None:
         return _white_of(entry.white, entry.truth)
     return _white_of(entry.white if entry.is_picture else None, solved.scale * solved.images)

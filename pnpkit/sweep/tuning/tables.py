@@ -24,11 +24,13 @@ _TEX = {
     ABSENT: "--",
     "\N{DAGGER}": r"$^\dagger$",
     "\N{DOUBLE DAGGER}": r"$^\ddagger$",
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
-    "≈": r"$\approx$",
-    "\N{MINUS SIGN}": "$-$",
 }
+_MATH = {
+    **{"≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "≠": r"\neq", "∈": r"\in", "∞": r"\infty", "∇": r"\nabla"},
+    **{"∂": r"\partial", "∑": r"\sum", "√": r"\surd", "‖": r"\|", "\N{MINUS SIGN}": "-", "\N{PRIME}": "'"},
+    **{"\N{SCRIPT SMALL L}": r"\ell", "ϵ": r"\epsilon", "ϕ": r"\phi", "ς": r"\varsigma"},
+}
+_SCRIPTS = {"<sub>": "_", "<super>": "^"}
 _GREEK = re.compile("GREEK (SMALL|CAPITAL) LETTER (?!OMICRON)([A-Z]+)$")
 _OWN_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "upsilon", "phi", "psi", "omega")
 
@@ -112,7 +114,11 @@ def _as_markdown(tuning: Tuning) -> str:
 
 
 def _tex_sign(sign: str) -> str:
-    """pdflatex has no Greek text, and names of methods often hold a letter of it."""
+    """pdflatex has no Greek or mathematical text, and names of methods often hold a sign of it."""
+    if sign in _MATH:
+        return f"${_MATH[sign]}$"
+    if script := _SCRIPTS.get(unicodedata.decomposition(sign).partition(" ")[0]):
+        return rf"${script}{{\mbox{{\scriptsize {_tex(unicodedata.normalize('NFKC', sign))}}}}}$"
     if found := _GREEK.match(unicodedata.name(sign, "")):
         name = found[2].lower().replace("lamda", "lambda")
         if found[1] == "SMALL" or name in _OWN_CAPITALS:
