@@ -15,7 +15,7 @@ from torch import Tensor
 
 QUANTILES = 500
 """How many numbers stand for the pixels of one image."""
-RIDGE = 0.3
+RIDGE = 0.5
 """The penalty on the squared exponent of each trait. It was chosen on BSD400 and on simulated heads."""
 LEAST_RATIO = 0.1
 """A smaller error over its predictor counts as this, so that an exact result cannot tilt the fit."""

@@ -2,7 +2,7 @@
 
 The result is warped, measured and reconstructed once more: the equivariant bootstrap of Tachella and Pereyra 2024.
 Calibration keeps its promise with any predictor, and a better one only makes the bounds tighter. The constants
-were chosen on crops of BSD400.
+were chosen on crops of BSD400 and on simulated heads.
 """
 
 import math
@@ -19,11 +19,9 @@ from ...core.tensors import mirrored, noise_like
 SLOPE, PERIOD, SHIFT = 0.5, 16, 1.5
 """Of the zigzag that each line is moved by, in pixels."""
 LOBES = 3
-DETAIL, STEEPNESS = 4.0, 0.3
+DETAIL, STEEPNESS = 4.0, 0.25
 """A solver that loses much of the detail finer than this had lost much the first time, so the error is raised by
 that share to this power."""
-FINE, MEDIUM = 0.7, 1.5
-"""The widths at which the traits split the result and the error of the second solve."""
 NEIGHBOURHOOD, FLATTENING = 2.5, 2 / 3
 """The map is the RMS error within this many pixels, to a power that spends less width on the worst places."""
 UNSEEN, UNSEEN_ERROR = 0.01, 0.5
@@ -76,13 +74,11 @@ def predicted(results: Tensor, errors: Tensor, is_unseen: Tensor, scale: float) 
     sides = tuple(range(2, results.ndim))
     variance = (results - results.mean(sides, keepdim=True)).abs().square().mean(sides, keepdim=True)
     power = errors.abs().square() + is_unseen * UNSEEN_ERROR**2 * variance + LEAST**2
-    size = _rms(power.sqrt())
+    size, detail = _rms(power.sqrt()), _rms(results - _smoothed(results, DETAIL))
     widths = _smoothed(power, NEIGHBOURHOOD) ** (FLATTENING / 2)
-    details = [_rms(results - _smoothed(results, width)) for width in (FINE, MEDIUM, DETAIL)]
-    parts = [_rms(errors - _smoothed(errors, FINE)), _rms(_smoothed(errors, MEDIUM)), float(power.sqrt().mean())]
     # In the prior's units, which do not depend on how bright the calibration images were made.
-    traits = (math.log(size), *(math.log(value / size) for value in (*details, *parts)))
-    size *= (size / max(size, details[-1])) ** STEEPNESS
+    traits = (math.log(size), math.log(size / detail))
+    size *= (size / max(size, detail)) ** STEEPNESS
     return Prediction(scale * size, scale * widths, float(is_unseen.float().mean()), traits)
 
 

@@ -157,7 +157,7 @@ class Cohort:
 
     def _strange_inputs(self) -> Breach | None:
         known, count = sum(math.isfinite(trial.predictor) for trial in self.calibration.trials), len(self.bounds)
-        if known < 2 or (chance := _chance_of_at_least(self.outside, count, 2, known - 1)) > self.level:
+        if known < 2 or (chance := _chance_outside(self.outside, count, known)) > self.level:
             return None
         summary = (
             f"the predicted error lies outside the calibrated range on {self.outside} of {count} inputs, "
@@ -168,10 +168,11 @@ class Cohort:
         return Breach(summary, what, self.outside / count, 2 / (known + 1), first)
 
 
-def _chance_of_at_least(count: int, trials: int, a: int, b: int) -> float:
+def _chance_outside(outside: int, inputs: int, known: int) -> float:
+    """Ranks are uniform, so the number of inputs beyond the extremes of `known` others has a beta-binomial law."""
     from scipy.stats import betabinom  # slow to import, and every study imports this module
 
-    return float(betabinom.sf(count - 1, trials, a, b))
+    return float(betabinom.sf(outside - 1, inputs, 2, known - 1))
 
 
 def _by_chance(chance: float) -> str:
