@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -65,6 +65,10 @@ class BlindOperator(Operator):
         """A warning, if the estimate itself shows that it may be wrong."""
         return None
 
+    def known(self, blocks: Blocks) -> Operator:
+        """The operator of the image alone that these blocks make, which may reach less far beyond the border."""
+        return self.at(blocks)
+
     def at(self, blocks: Blocks) -> Self:
         """This model with the further blocks held at these values, and with no truth in it."""
         other = copy.copy(self)
@@ -86,6 +90,14 @@ class BlindOperator(Operator):
 
     def _in_block(self, blocks: Blocks, block: str) -> Callable[[Tensor], Tensor]:
         return lambda value: self.forward({**blocks, block: value})
+
+
+def framed(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Cut to this size around its middle, or continued to it by its outermost pixels."""
+    for axis, side in enumerate(size, start=2):
+        places = torch.arange(side, device=x.device) + (x.shape[axis] - side) // 2
+        x = x.index_select(axis, places.clamp(0, x.shape[axis] - 1))
+    return x
 
 
 def _like(block: Tensor, other: Tensor) -> Tensor:

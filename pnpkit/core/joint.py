@@ -26,8 +26,8 @@ class JointSteps(Solver):
         self.sweeps, self.sweep, self._denoise = sweeps, 0, denoise
 
     @abstractmethod
-    def blocks(self, state: State, start: Blocks) -> Blocks:
-        """Where these steps leave every block of the problem."""
+    def result(self, state: State, start: Blocks) -> tuple[Blocks, str | None]:
+        """Where these steps leave every block of the problem, and a warning if that is in doubt."""
 
     def at(self, iteration: int) -> Self:
         other = copy.copy(self)
@@ -49,8 +49,6 @@ class JointPrior(Prior):
 
     sweeps: int
     """How many of those a run has by default."""
-    image_sweeps: int
-    """How many iterations on the image then follow, where its prior runs a fixed schedule."""
 
     @abstractmethod
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps: ...

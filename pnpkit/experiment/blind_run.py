@@ -1,21 +1,28 @@
 """The phases of a blind run: joint steps, then the image under that operator, and for an energy, block descent."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..core.blind import BlindOperator, with_operator_at
+from torch import Tensor
+
+from ..core.blind import BlindOperator, framed, with_operator_at
 from ..core.fidelity import Blocks
 from ..core.joint import JointPrior, JointSteps
+from ..core.operator import Operator
 from ..core.problem import Problem
 from ..core.schedule import Phase, Schedule
 from ..core.setup import Setup
 from ..core.solver import Solver, State
-from ..solvers import BcPnpConfig
+from ..solvers import BcPnpConfig, PnpAdmmConfig
 from ..solvers.bc_pnp import BcPnp
 from ..solvers.block_descent import BlockDescent
-from ..solvers.pnp_admm import PnpAdmm
 from ..spec.model import Spec
 from .first_image import FirstImage
+from .survey import Survey
+
+Build = Callable[[Spec, Tensor, Survey, Operator], Setup]
+"""What sets up a spec for these measurements, with this operator in place of its own."""
 
 MOST_COVERAGE = 0.2
 """What the image's schedule assumes at most, since the joint steps may find more blur than the start has."""
@@ -45,7 +52,7 @@ class BlindRun:
             return first
         return replace(first, data_weight=lambda _: None, most_coverage=MOST_COVERAGE)
 
-    def completed(self, setup: Setup, planned: Schedule) -> Setup:
+    def completed(self, setup: Setup, planned: Schedule, survey: Survey, build: Build) -> Setup:
         """`planned` is the schedule of the image's prior, before the spec's `max_iter`."""
         problem, solver, schedule, limit = setup.problem, setup.solver, setup.schedule, self.config.max_iter
         assert isinstance(solver, BcPnp)
@@ -53,15 +60,18 @@ class BlindRun:
         is_long = self.leaves_step_to_schedule and bool(planned.data_weight)
         if isinstance(prior, JointPrior):
             sweeps, solver = prior.sweeps * self.estimates_jointly, solver.holding(str(self.joint))
-            length = prior.image_sweeps if planned.averaged_share else planned.length
+            length = planned.length
             if limit is not None:
                 sweeps = limit * sweeps // (sweeps + length) if planned.averaged_share else min(sweeps, limit // 2)
             schedule = replace(schedule, length=length + sweeps * planned.is_fixed if limit is None else limit)
-            phases += [_Joint(sweeps, prior)] * bool(sweeps)
+            phases += [_Joint(sweeps, prior, survey)] * bool(sweeps)
         rest = replace(schedule, length=schedule.length - sweeps)
+        if is_long and not self.is_minimised:
+            phases.append(_UnderKnownOperator(rest.length, survey, build))
+            return replace(setup, solver=solver, schedule=replace(schedule, phases=phases, start_share=0.0))
         step = (planned.data_weight or 0) / problem.fidelity.mean_curvature() if is_long else solver.step_size(problem)
         if not self.is_minimised:
-            phases.append(_OfImage(rest, PnpAdmm(step)) if is_long else _OfAllBlocks(rest, solver))
+            phases.append(_OfAllBlocks(rest, solver))
             return replace(setup, solver=solver, schedule=replace(schedule, phases=phases))
         moving = [name for name in setup.start if name not in ("x", *self.config.hold)]
         descent = BlockDescent(step, self.config.acceleration != "none", moving)
@@ -92,8 +102,8 @@ def blind_run(spec: Spec) -> BlindRun | None:
 
 
 class _Joint(Phase):
-    def __init__(self, sweeps: int, prior: JointPrior) -> None:
-        self.length, self.prior = sweeps, prior
+    def __init__(self, sweeps: int, prior: JointPrior, survey: Survey) -> None:
+        self.length, self.prior, self.survey = sweeps, prior, survey
 
     def begin(self, problem: Problem, blocks: Blocks) -> tuple[Problem, Solver, Blocks, Schedule]:
         schedule = Schedule(length=self.length, is_fixed=True, tol=0.0, acceleration="none")
@@ -101,7 +111,32 @@ class _Joint(Phase):
 
     def end(self, solver: Solver, state: State, blocks: Blocks) -> Blocks:
         assert isinstance(solver, JointSteps)
-        return solver.blocks(state, blocks)
+        blocks, doubt = solver.result(state, blocks)
+        self.survey.warnings += filter(None, [doubt])
+        return blocks
+
+
+class _UnderKnownOperator(Phase):
+    """The run that the image would have if the operator had been given as it was found. It is planned only then."""
+
+    def __init__(self, length: int, survey: Survey, build: Build) -> None:
+        self.length, self.survey, self.build = length, survey, build
+
+    def begin(self, problem: Problem, blocks: Blocks) -> tuple[Problem, Solver, Blocks, Schedule]:
+        assert isinstance(problem.operator, BlindOperator)
+        spec, survey = self.survey.spec, self.survey.afresh(self.survey.noise(problem.fidelity))
+        config = spec.solver
+        limit = None if config.max_iter is None else self.length
+        solver = PnpAdmmConfig(max_iter=limit, tol=config.tol, acceleration=config.acceleration)
+        known = spec.model_copy(update={"prior": spec.priors["x"], "solver": solver})
+        self.setup = setup = self.build(known, problem.y, survey, problem.operator.known(blocks))
+        start = setup.start if config.init is None else {"x": framed(blocks["x"], setup.start["x"].shape[2:])}
+        return setup.problem, setup.solver, start, setup.schedule
+
+    def end(self, solver: Solver, state: State, blocks: Blocks) -> Blocks:
+        x = state["x"].lerp(self.setup.start["x"], self.setup.schedule.start_share)
+        x = x if self.setup.spikes is None else x + self.setup.spikes
+        return {**blocks, "x": framed(x, blocks["x"].shape[2:])}
 
 
 class _OfAllBlocks(Phase):

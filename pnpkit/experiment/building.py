@@ -12,6 +12,7 @@ from ..core.descent import Minimiser
 from ..core.errors import InputError, suggest
 from ..core.fidelity import Blocks, Fidelity
 from ..core.limits import require_memory
+from ..core.operator import Operator
 from ..core.positivity import STIFFNESS, Floored
 from ..core.prior import Prior
 from ..core.problem import Problem
@@ -51,10 +52,12 @@ class Builder:
             return BlindOperator.start(operator, y)["x"]  # from its guess, with no search
         return self._fidelity(group, self._context(group, group.context.dtype, survey), y, survey).start()["x"]
 
-    def setup(self, group: Group, y: Tensor, dtype: torch.dtype, survey: Survey) -> Setup:
-        """`survey` is that of the batch's first image."""
+    def setup(
+        self, group: Group, y: Tensor, dtype: torch.dtype, survey: Survey, found: Operator | None = None
+    ) -> Setup:
+        """`survey` is that of the batch's first image. `found` is the operator that a blind run has estimated."""
         spec, context = self.spec, self._context(group, dtype, survey)
-        fidelity = self._fidelity(group, context, y, survey)
+        fidelity = spec.fidelity.build(context, found, y) if found else self._fidelity(group, context, y, survey)
         start = dict(fidelity.start())
         self.one_at_a_time |= survey.may_be_light
         fidelity = with_floor(fidelity, start["x"], survey)
@@ -81,7 +84,11 @@ class Builder:
             if isinstance(solver, Minimiser):
                 problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
         setup = Setup(problem, solver, start, None, None, schedule, spikes, restart)
-        return self._blind_run.completed(setup, built["x"][2]) if self._blind_run else setup
+        if not self._blind_run:
+            return setup
+        return self._blind_run.completed(
+            setup, built["x"][2], survey, lambda known, y, *rest: Builder(known).setup(group, y, dtype, *rest)
+        )
 
     def _ready(self, solver: Solver, problem: Problem, start: Blocks, schedule: Schedule) -> Solver:
         """With the schedule's step, if the spec leaves that open. It must be able to take this problem."""

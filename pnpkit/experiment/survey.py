@@ -1,5 +1,6 @@
 """What one image's measurements show. Each thing is found once, so that its problem is the same in every precision."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ class Survey:
             self.count = 1 / (entry.levels or 1) / scale
         self._coding_error = entry.original.coding_error / (entry.levels or 1) / scale if entry.truth is None else 0.0
         self.may_be_light = entry.is_volume and spec.data.nonnegative and not _is_signed(entry.truth)
+        self._settled_noise: float | None = None
         self.unexplained = 0.0
         """The RMS of what no image explains of y, where the estimate of the noise has left that out."""
         self.inferred: list[str] = []
@@ -41,8 +43,16 @@ class Survey:
             self._found[what] = find()
         return self._found[what]
 
+    def afresh(self, noise: float) -> "Survey":
+        """For the same measurements under another operator. Only their noise is kept, and nothing is told twice."""
+        other = copy.copy(self)
+        other._settled_noise, other._found, other.inferred, other.warnings = noise, {}, [], []
+        return other
+
     def known_noise(self, fidelity: Fidelity) -> float | None:
         """The RMS of the noise on each real number of y, where the spec states or simulates it."""
+        if self._settled_noise is not None:
+            return self._settled_noise
         data = self.spec.data
         stated = (data.noise or 0) / self.scale
         if fidelity.gaussian:

@@ -204,11 +204,12 @@ def _in_phases(problem: Problem, blocks: Blocks, schedule: Schedule, progress: P
         blocks = phase.end(solver, runs[-1].state, blocks)
         if runs[-1].stop == "diverged":
             break
+    iterations = sum(run.iterations for run in runs)
     return replace(
         runs[-1],
         state=dict(blocks),
-        reason=runs[-1].reason.replace(f"of {last.length} iterations", f"of {schedule.length} iterations"),
-        iterations=sum(run.iterations for run in runs),
+        reason=runs[-1].reason.replace(f"of {runs[-1].iterations} iterations", f"of {iterations} iterations"),
+        iterations=iterations,
         prior_calls=sum(run.prior_calls for run in runs),
         in_bfloat16=any(run.in_bfloat16 for run in runs),
         history=[residual for run in runs[:-1] for residual in run.history[:-1]] + runs[-1].history,

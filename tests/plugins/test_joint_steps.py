@@ -13,8 +13,9 @@ import pnpkit
 from pnpkit.core.tensors import noise_like
 from pnpkit.plugins.operators import coils
 from pnpkit.plugins.operators.fourier import to_kspace
-from pnpkit.plugins.operators.kernel_likelihood import BlurredWindow, transfer_of
-from pnpkit.plugins.operators.kernel_shapes import oddness
+from pnpkit.plugins.operators.kernel_evidence import Evidence
+from pnpkit.plugins.operators.kernel_likelihood import BlurredWindow
+from pnpkit.plugins.operators.kernel_shapes import oddness, pieces
 from pnpkit.plugins.operators.kernel_spectrum import round_blur
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
 from tests.helpers import distance, picture
@@ -40,16 +41,18 @@ def test_the_misfit_is_a_gaussian_likelihood_and_the_quadratic_has_its_slope():
     window, variance = BlurredWindow(y, 3, 0.5), torch.tensor(0.09, dtype=torch.float64)
     z = noise_like(window.y, 0)
     units = pad(torch.eye(64, dtype=torch.float64).view(64, 1, 8, 8), (1, 1, 1, 1), mode="circular")
-    blur = conv2d(units, kernel[None, None])[:, 0, :6, :6].flatten(1).T
-    covariance, residual = 0.25 * torch.eye(36) + variance * blur @ blur.T, y.flatten() - blur @ z.flatten()
-    mean = z.flatten() + variance * blur.T @ torch.linalg.solve(covariance, residual)
-    assert distance(window.posterior(kernel, z, variance)[0].flatten(), mean) < 1e-4
+
+    def dense(k):
+        blur = conv2d(units, k.flip(0, 1)[None, None])[:, 0, :6, :6].flatten(1).T
+        return blur, 0.25 * torch.eye(36) + variance * blur @ blur.T, y.flatten() - blur @ z.flatten()
 
     def misfit(k):
-        return window.misfit(transfer_of(k, window.size), z, variance)
+        _, covariance, residual = dense(k)
+        return float(residual @ torch.linalg.solve(covariance, residual) + torch.logdet(covariance))
 
-    exact = residual @ torch.linalg.solve(covariance, residual) + torch.logdet(covariance / 0.25)
-    assert misfit(kernel) == pytest.approx(float(exact), rel=1e-3)
+    blur, covariance, residual = dense(kernel)
+    mean = z.flatten() + variance * blur.T @ torch.linalg.solve(covariance, residual)
+    assert distance(window.posterior(kernel, z, variance)[0].flatten(), mean) < 1e-4
     change = 1e-4 * noise_like(kernel, 1)
     slope = 2 * (window.quadratic(kernel, z, variance).gradient * change).sum()
     assert (misfit(kernel + change) - misfit(kernel - change)) / 2 == pytest.approx(float(slope), rel=1e-3)
@@ -95,6 +98,53 @@ def test_a_picture_without_blur_is_not_wrecked(name):
         assert (item.image - flat).norm() < 1.05 * (y - flat).norm()
     else:
         assert (item.image - y).square().mean().sqrt() < (1e-3 if name in ("flat", "black") else 0.02)
+
+
+def blurred(x, kernel):
+    y = conv2d(x[None], kernel.flip(0, 1)[None, None])[0]
+    return y + 0.005 * noise_like(y, 0)
+
+
+def test_the_edges_bear_out_a_shake_and_not_its_mirror_image():
+    """The two have the same power spectrum."""
+    y = blurred(scene(128), bend := BEND / BEND.sum())[0]
+    evidence, lens = Evidence(BlurredWindow((y - y.mean()) / y.std(), 11, 0.02)), gaussian(1, 11)
+    assert abs(evidence.of_phases(lens)) < 1e-3
+    assert evidence.favours(bend, lens, False) and not evidence.favours(bend.flip(0, 1), lens, True)
+
+
+def test_a_kernel_falls_into_its_connected_pieces():
+    kernel = torch.zeros(9, 9)
+    kernel[1, :4], kernel[2, 5], kernel[7, 7] = 0.15, 0.15, 0.25
+    assert pieces(kernel)[[1, 2, 7, 5], [0, 5, 7, 0]].tolist() == pytest.approx([0.75, 0.75, 0.25, 0])
+
+
+@pytest.mark.parametrize("pattern", ["ridges", "stripes"])
+def test_a_pattern_is_not_taken_for_a_shake(pattern):
+    axis = torch.arange(108.0) - 50
+    along = axis[:, None].hypot(0.8 * axis) if pattern == "ridges" else 0.6 * axis[:, None] + 0.8 * axis
+    wobble = conv2d(noise_like(torch.zeros(1, 1, 138, 138), 1), gaussian(6, 31)[None, None])[0]
+    x = 0.5 + 0.3 * torch.sin(0.7 * along + 15 * wobble).mul(1.5).tanh() + 0.02 * noise_like(wobble, 2)
+    y, x = blurred(x, gaussian(1.4)), x[:, 6:-6, 6:-6]
+    (item,) = pnpkit.solve(data={"measurements": y}, operator="blind_blur", solver={"max_iter": 30})
+    assert oddness(item.blocks["kernel"][0]) < 0.1
+    assert distance(item.image, x) < (0.6 if pattern == "ridges" else 1.01) * distance(y, x)
+    assert any("regular pattern" in warning for warning in item.warnings) == (pattern == "stripes")
+
+
+def test_a_straight_shake_is_found_in_a_small_picture():
+    line = conv2d(torch.eye(9)[None, None], gaussian(0.4, 3)[None, None], padding=2)[0, 0] / 9
+    data = {"measurements": blurred(scene(128), line)}
+    (item,) = pnpkit.solve(data=data, operator={"type": "blind_blur", "size": 15}, solver={"max_iter": 25})
+    found = item.blocks["kernel"][0]
+    assert conv2d(found[None, None], line[None, None]).max() > 0.9 * found.norm() * line.norm()
+
+
+def test_under_a_held_kernel_the_run_is_that_of_blur():
+    data, kernel = {"measurements": blurred(scene(48), gaussian(1, 5)), "noise": 0.02}, gaussian(1, 5)
+    (held,) = pnpkit.solve(data=data, operator={"type": "blind_blur", "guess": kernel}, solver={"hold": ["kernel"]})
+    (known,) = pnpkit.solve(data=data, operator={"type": "blur", "kernel": kernel})
+    assert distance(held.image, known.image) < 1e-4 and held.iterations == known.iterations
 
 
 def first_kernel(guess, **options):

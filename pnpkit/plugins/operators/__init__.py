@@ -117,7 +117,7 @@ class BlindMriConfig(CoilsConfig):
     default_priors: ClassVar = {"coils": "pnpkit:learned_coils"}
 
     def build(self, ctx: BuildContext) -> Operator:
-        from .parallel import blind_mri
+        from .blind_mri import blind_mri
 
         return blind_mri(self, self.guess, ctx)
 

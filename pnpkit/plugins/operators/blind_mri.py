@@ -1,15 +1,46 @@
 """Multi-coil MRI with unknown coil maps."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ...core.blind import BlindOperator
+from ...core.errors import InputError
 from ...core.fidelity import Blocks
+from ...core.operator import Operator
+from ...registry import ArraySource, BuildContext
+from . import guesses
 from .coil_fit import first_maps
 from .fourier import Sampling
+from .options import CoilsConfig
+from .parallel import ParallelFourier, grey_mask, known_maps, maps_from_file
 
 OUTERMOST = 0.2
 """The share of the samples, farthest from DC, in which the noise is read."""
+
+
+def blind_mri(config: CoilsConfig, guess: ArraySource | None, ctx: BuildContext) -> Operator:
+    mask, truth = grey_mask(config, ctx), known_maps(config, ctx)
+    if ctx.measurements is not None and truth is not None:
+        raise InputError("maps are for simulation; with real k-space give them as guess, or use parallel_mri")
+    count = len(truth if ctx.measurements is None else ctx.measurements)  # type: ignore[arg-type]
+    if guess is None:
+        _mention_a_bare_centre(mask if config.dc == "centre" else torch.fft.fftshift(mask), ctx)
+    maps = None if guess is None else guesses.usable_maps(maps_from_file(ctx, guess, count), ctx, guess)
+    return BlindFourier(mask, config.dc == "centre", count, maps)
+
+
+def _mention_a_bare_centre(mask: Tensor, ctx: BuildContext) -> None:
+    if any(
+        len(lines) and math.gcd(*lines.diff().tolist()) > 1 for lines in (mask.any(a).nonzero()[:, 0] for a in (0, 1))
+    ):
+        ctx.warn(
+            "The sampled lines are evenly spaced, with none between them, so the data cannot tell the image from its "
+            "aliases. It may have ghosts, or be shifted by a part of its size. Give guess, or sample two central lines."
+        )
+    elif not mask[*(slice(max(0, n // 2 - 2), n // 2 + 2) for n in mask.shape)].all():
+        ctx.warn("With fewer than four central lines the image can have strong ghosts. Sample more, or give guess.")
 
 
 class BlindFourier(BlindOperator):
@@ -42,6 +73,9 @@ class BlindFourier(BlindOperator):
         given, mask = self._maps, self.sampling.mask.value
         maps = (first_maps(y[0].cpu(), mask, self.centred) if given is None else given)[None].to(y)
         return {"x": self.pullback({"coils": maps}, "x", y), "coils": maps}
+
+    def known(self, blocks: Blocks) -> Operator:
+        return ParallelFourier(blocks["coils"][0], self.sampling.mask.value, self.centred, None)
 
     def noise_in(self, y: Tensor) -> float | None:
         """Far from DC, the weaker half of the coils' principal components holds little else."""

@@ -48,11 +48,11 @@ class CoilSteps(JointSteps):
         z = torch.complex(*self.denoised(problem, parts + DITHER * sigma * noise_like(parts, SEED + self.sweep), sigma))
         return {"x": x[None], "denoised": z[None], "weights": weights[None]}
 
-    def blocks(self, state: State, start: Blocks) -> Blocks:
+    def result(self, state: State, start: Blocks) -> tuple[Blocks, str | None]:
         if not self.middle.unit:
-            return start
+            return start, None
         maps = unit_maps(self.middle.full_maps(state["weights"][0]))
-        return {"x": self.middle.fine(state["denoised"][0])[None, None], "coils": maps[None]}
+        return {"x": self.middle.fine(state["denoised"][0])[None, None], "coils": maps[None]}, None
 
     def _size(self, weights: Tensor) -> Tensor:
         return root_sum_of_squares(self.middle.maps(weights)).clamp_min(1e-3)

@@ -7,12 +7,16 @@ nu for the noise, y is N(k * z, C), where C = nu^2 + v |K|^2 at each frequency. 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft2, rfft2
 from torch.nn.functional import avg_pool2d, pad
+
+from ...core.krylov import Map, conjugate_gradients
+from .periodic import Transfer
 
 FILLING_STEPS = 6
 
@@ -39,8 +43,8 @@ def periodic(y: Tensor, margin: int) -> tuple[Tensor, Tensor]:
 
 
 def transfer_of(kernel: Tensor, size: torch.Size) -> Tensor:
-    side = kernel.shape[-1]
-    return rfft2(pad(kernel, (0, size[1] - side, 0, size[0] - side)).roll((-(side // 2),) * 2, (-2, -1)))
+    """Of a square kernel whose middle entry stands for no shift."""
+    return Transfer(kernel, size, [len(kernel) // 2] * 2).like(kernel)
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,22 @@ class Quadratic:
     lags: Tensor
     """The taps of H, on a torus of at least twice the kernel's side."""
 
+    @classmethod
+    def of_spectra(cls, around: Tensor, gradient: Tensor, curvature: Tensor, size: torch.Size) -> "Quadratic":
+        """From each frequency's share in both, on a torus of this size."""
+        gradient, lags = irfft2(torch.stack([gradient, curvature]), size, norm="forward")
+        side, torus = len(around), next_fast_len(2 * len(around), real=True)
+        offsets = (torch.arange(torus, device=around.device) + torus // 2) % torus - torus // 2
+        gradient = gradient.roll((side // 2,) * 2, (0, 1))[:side, :side]
+        return cls(around, gradient, lags[offsets % size[0]][:, offsets % size[1]])
+
+    @cached_property
+    def eigenvalues(self) -> Tensor:
+        return rfft2(self.lags).real
+
     def curved(self, changes: Tensor) -> Tensor:
         side, size = len(self.around), self.lags.shape
-        return irfft2(rfft2(changes, size) * rfft2(self.lags).real, size)[..., :side, :side]
+        return irfft2(rfft2(changes, size) * self.eigenvalues, size)[..., :side, :side]
 
     def at(self, kernels: Tensor) -> Tensor:
         changes = kernels - self.around
@@ -66,6 +83,7 @@ class BlurredWindow:
 
     def __init__(self, y: Tensor, side: int, noise: float) -> None:
         self.y, self.seen = periodic(y, max(side - 1, 2))
+        self.shape = y.shape
         self.noise, self.size, self.share = noise, self.y.shape, y.numel() / self.y.numel()
 
     def spectrum(self, x: Tensor) -> Tensor:
@@ -80,39 +98,22 @@ class BlurredWindow:
         mean = z + self.picture(variance * transfer.conj() * residual / covariance)
         return mean, variance * self.noise**2 / covariance
 
-    def misfit(self, transfer: Tensor, z: Tensor, variance: Tensor) -> float:
-        _, covariance, residual = self._residual(transfer, z, variance)
-        terms = residual.abs().square() / covariance + self.share * (covariance / self.noise**2).log()
-        return float(self._summed(terms)[0, 0])
-
     def quadratic(self, kernel: Tensor, z: Tensor, variance: Tensor) -> Quadratic:
         """With Fisher's information for the curvature."""
         transfer, covariance, residual = self._residual(transfer_of(kernel, self.size), z, variance)
         scene, weighted, lost = self.spectrum(z), residual / covariance, variance * transfer
         gradient = lost * (self.share / covariance - weighted.abs().square()) - scene.conj() * weighted
         information = self.share * (scene.abs().square() / covariance + 2 * (lost / covariance).abs().square())
-        side, torus = len(kernel), next_fast_len(2 * len(kernel), real=True)
-        offsets = (torch.arange(torus, device=z.device) + torus // 2) % torus - torus // 2
-        lags = self._summed(information)[offsets % self.size[0]][:, offsets % self.size[1]]
-        return Quadratic(kernel, self._summed(gradient).roll((side // 2,) * 2, (0, 1))[:side, :side], lags)
-
-    def _summed(self, spectrum: Tensor) -> Tensor:
-        return irfft2(spectrum, self.size, norm="forward")
+        return Quadratic.of_spectra(kernel, gradient, information, self.size)
 
     def _residual(self, transfer: Tensor, z: Tensor, variance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """K, C, and y - k * z. Conjugate gradients fill the seam with its likeliest values, so that it adds nothing."""
         covariance = self.noise**2 + variance * transfer.abs().square()
 
-        def on_seam(x: Tensor, weights: Tensor) -> Tensor:
-            return self.picture(self.spectrum(x) * weights).masked_fill_(self.seen, 0)
+        def on_seam(weights: Tensor) -> Map:
+            return lambda x: self.picture(self.spectrum(x) * weights).masked_fill_(self.seen, 0)
 
-        inverse, residual = 1 / covariance, (self.y - self.picture(transfer * self.spectrum(z))) * self.seen
-        gap, direction, before = -on_seam(residual, inverse), torch.zeros_like(z), z.new_ones(())
-        for _ in range(FILLING_STEPS):
-            eased = on_seam(gap, covariance)
-            size = (gap * eased).sum().clamp_min(1e-20)
-            direction, before = eased + size / before * direction, size
-            change = on_seam(direction, inverse)
-            length = size / (direction * change).sum().clamp_min(1e-20)
-            residual, gap = residual + length * direction, gap - length * change
-        return transfer, covariance, self.spectrum(residual)
+        residual = ((self.y - self.picture(transfer * self.spectrum(z))) * self.seen)[None]
+        precision = on_seam(1 / covariance)
+        seam = conjugate_gradients(precision, -precision(residual), FILLING_STEPS, 0.0, on_seam(covariance))
+        return transfer, covariance, self.spectrum(residual + seam)[0]

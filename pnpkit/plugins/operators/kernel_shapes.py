@@ -6,7 +6,9 @@ Each function gives the kernel of its kind that a quadratic misfit prefers.
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.fft import irfft2, rfft2
 from torch.nn.functional import avg_pool2d
@@ -27,6 +29,11 @@ NEWTON_STEPS, NUDGE, LONGEST_MOVE = 2, 0.02, 0.4
 SPLITS, STIFFNESS, STRENGTH, FAINTEST = 8, 0.5, 1.2, 0.04
 """For a shake: the steps of ADMM, its penalty over the mean curvature, the denoiser's level over the one that Bayes'
 rule gives, and the share of the peak below which the mean of 3x3 entries counts as haze."""
+VISIBLE, GAP = 0.05, 1
+"""A path is made of the entries above this share of the peak, and each reaches so many pixels to the next."""
+PATH_WIDTH, LONG_PATH = 3, 27
+STRAY = 0.03
+"""The share of the light under which a piece that lies apart is no part of a shake."""
 
 
 def gaussians(spreads: Tensor, side: int) -> Tensor:
@@ -49,7 +56,7 @@ def all_discs(side: int, like: Tensor) -> tuple[Tensor, Tensor]:
     return shapes, discs(shapes, side)
 
 
-def lens_blur(misfit: Quadratic, near: Tensor) -> Tensor:
+def lens_blur(misfit: Quadratic, near: Tensor, may_be_disc: bool = True) -> Tensor:
     """A Gaussian about as wide as the kernel `near`, or a disc of any radius."""
     side = len(near)
 
@@ -60,9 +67,11 @@ def lens_blur(misfit: Quadratic, near: Tensor) -> Tensor:
     def possible_disc(shape: Tensor) -> Tensor:
         return torch.stack([shape[0].clamp(1, side / 2), shape[1].clamp(*RIM)])
 
+    gaussian = _fitted(misfit, gaussians, spread_of(near).flatten()[[0, 3, 1]], possible_spread)
+    if not may_be_disc:
+        return gaussian
     shapes, drawn = all_discs(side, near)
     disc = _fitted(misfit, discs, shapes[misfit.at(drawn).argmin()], possible_disc)
-    gaussian = _fitted(misfit, gaussians, spread_of(near).flatten()[[0, 3, 1]], possible_spread)
     return disc.where(misfit.at(disc) + DISC_COST < misfit.at(gaussian), gaussian)
 
 
@@ -111,7 +120,24 @@ def shake(misfit: Quadratic, near: Tensor, denoise: KernelDenoiser) -> Tensor:
         clean = clean.clamp_min(0) * (local > FAINTEST * local.max())
         kernel = (clean / clean.sum()).where(clean.sum() > 0, kernel)
         dual[:side, :side] -= kernel
-    return kernel
+    shares = pieces(kernel, VISIBLE / 2)
+    kernel = kernel * (shares >= STRAY * shares.max())
+    return kernel / kernel.sum()
+
+
+def pieces(kernel: Tensor, visible: float = VISIBLE, gap: int = GAP) -> Tensor:
+    """For each entry, the share of the kernel's light that is connected with it. A shake is all one piece."""
+    light = kernel.cpu().numpy()
+    is_lit, around = light > visible * light.max(), np.ones((3, 3), bool)
+    labels, _ = ndimage.label(ndimage.binary_dilation(is_lit, around, gap) if gap else is_lit, around)
+    shares = np.bincount(labels.ravel(), (light * (labels > 0)).ravel()) / light.sum()
+    return torch.from_numpy(shares[labels]).to(kernel)
+
+
+def excess_area(kernel: Tensor) -> float:
+    """How many more entries the kernel's light covers than that of a long path would, by its entropy."""
+    area = float(torch.special.entr(kernel.clamp_min(0)).sum().exp())
+    return max(0.0, area - PATH_WIDTH * max(len(kernel), LONG_PATH))
 
 
 def centroid(kernel: Tensor) -> Tensor:

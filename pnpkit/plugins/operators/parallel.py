@@ -1,6 +1,5 @@
 """Multi-coil MRI."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -12,8 +11,7 @@ from ...core.operator import Operator
 from ...core.structure import Spectrum
 from ...core.tensors import Constant
 from ...registry import ArraySource, BuildContext
-from . import coils, guesses
-from .blind_mri import BlindFourier
+from . import coils
 from .fourier import Sampling
 from .masks import kspace_mask
 from .options import CoilsConfig
@@ -22,7 +20,7 @@ _ORDERS = {2: ["yx"], 3: ["cyx", "yxc"], 4: ["zcyx", "yxcz", "yxzc", "zyxc", "cz
 
 
 def parallel_mri(config: CoilsConfig, noise: ArraySource | None, ctx: BuildContext) -> Operator:
-    mask, centred = _grey_mask(config, ctx), config.dc == "centre"
+    mask, centred = grey_mask(config, ctx), config.dc == "centre"
     if (maps := known_maps(config, ctx)) is None:
         assert ctx.measurements is not None
         maps = coils.calibrated(ctx.measurements, mask, centred)
@@ -30,30 +28,7 @@ def parallel_mri(config: CoilsConfig, noise: ArraySource | None, ctx: BuildConte
     return ParallelFourier(maps, mask, centred, whitening)
 
 
-def blind_mri(config: CoilsConfig, guess: ArraySource | None, ctx: BuildContext) -> Operator:
-    mask, truth = _grey_mask(config, ctx), known_maps(config, ctx)
-    if ctx.measurements is not None and truth is not None:
-        raise InputError("maps are for simulation; with real k-space give them as guess, or use parallel_mri")
-    count = len(truth if ctx.measurements is None else ctx.measurements)  # type: ignore[arg-type]
-    if guess is None:
-        _mention_a_bare_centre(mask if config.dc == "centre" else torch.fft.fftshift(mask), ctx)
-    maps = None if guess is None else guesses.usable_maps(maps_from_file(ctx, guess, count), ctx, guess)
-    return BlindFourier(mask, config.dc == "centre", count, maps)
-
-
-def _mention_a_bare_centre(mask: Tensor, ctx: BuildContext) -> None:
-    if any(
-        len(lines) and math.gcd(*lines.diff().tolist()) > 1 for lines in (mask.any(a).nonzero()[:, 0] for a in (0, 1))
-    ):
-        ctx.warn(
-            "The sampled lines are evenly spaced, with none between them, so the data cannot tell the image from its "
-            "aliases. It may have ghosts, or be shifted by a part of its size. Give guess, or sample two central lines."
-        )
-    elif not mask[*(slice(max(0, n // 2 - 2), n // 2 + 2) for n in mask.shape)].all():
-        ctx.warn("With fewer than four central lines the image can have strong ghosts. Sample more, or give guess.")
-
-
-def _grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
+def grey_mask(config: CoilsConfig, ctx: BuildContext) -> Tensor:
     if ctx.shape[0] != 1:
         raise InputError(f"the images have {ctx.shape[0]} channels, and MRI takes one; set data.grey: true")
     mask = kspace_mask(config, ctx)

@@ -15,6 +15,7 @@ from ...core.tensors import Constant, Shape
 from ...registry import BuildContext
 from ..networks import BUNDLED
 from ..operators import coil_steps
+from ..operators.blind_blur import BlindConvolution
 from ..operators.blind_mri import BlindFourier
 from ..operators.coil_fit import CentralKSpace
 from ..operators.kernel_steps import KernelSteps
@@ -28,7 +29,7 @@ COIL_SIDE = 48
 class KernelPrior(JointPrior):
     """As a map, it denoises and takes the nearest non-negative kernel that sums to 1."""
 
-    per_image, sweeps, image_sweeps = True, 36, 45
+    per_image, sweeps = True, 32
 
     def __init__(self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser) -> None:
         self.network, self.sigma, self.noise, self.of_images = network, sigma, noise, of_images
@@ -40,8 +41,9 @@ class KernelPrior(JointPrior):
         def denoise(kernel: Tensor, level: Tensor) -> Tensor:
             return self.network(kernel[None, None], float(level))[0, 0]
 
-        first = problem.fidelity.start()["kernel"][0, 0]
-        return KernelSteps(problem.y, first, self.noise, sweeps, self.of_images, denoise)
+        assert isinstance(problem.operator, BlindConvolution)
+        first, is_guessed = problem.fidelity.start()["kernel"][0, 0], problem.operator.given is not None
+        return KernelSteps(problem.y, first, is_guessed, self.noise, sweeps, self.of_images, denoise)
 
 
 def onto_simplex(x: Tensor) -> Tensor:
@@ -58,7 +60,7 @@ class CoilPrior(JointPrior):
     """
 
     per_image = takes_complex = True
-    sweeps, image_sweeps = 20, 26
+    sweeps = 20
 
     def __init__(
         self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser, size: Shape, frequencies: int
