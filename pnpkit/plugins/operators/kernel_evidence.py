@@ -5,6 +5,8 @@ So the likelihood of a kernel is only as good as the denoiser's idea of the scen
 the right kernel gather each edge into one place, and those of a wrong one scatter it (Wiggins 1978).
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -12,9 +14,10 @@ from .kernel_likelihood import BlurredWindow, transfer_of
 from .kernel_shapes import centroid, excess_area, oddness, pieces, shift_by
 from .kernel_spectrum import directions, radii
 
-COARSE, KNEES, CAUTION = (0.01, 0.06), (0.01, 0.15), 0.3
+COARSE, KNEES, CAUTION = (0.01, 0.06), (0.01, 0.15), 0.6
 """For the scene's spectrum, in cycles per pixel: the band in which its height is read, and the two knees at which it
 steepens. The Wiener filter assumes the share CAUTION of it, so that it lets little noise through."""
+FILLING_STEPS = 25
 FLAT, RIM = 0.05, 4
 """The share of the mean squared slope below which a place is flat, and the pixels at the border that are left out."""
 LEAST_GAIN, USUAL_PIXELS = 0.012, 128**2
@@ -30,10 +33,13 @@ FEW_DIRECTIONS, FEW_EDGES = 0.19, 0.7
 
 
 class Evidence:
-    def __init__(self, window: BlurredWindow) -> None:
-        self.window, frequency = window, radii(window.size, window.y)
+    def __init__(self, y: Tensor, side: int, noise: float) -> None:
+        """For a (height, width) picture with a mean of 0 and a variance of 1, and kernels of at most this side."""
+        self.window = window = BlurredWindow(y, side, noise, FILLING_STEPS)
+        frequency = radii(window.size, y)
         heights = window.spectrum(window.y).abs().square() * frequency**2
         height = heights[(frequency > COARSE[0]) & (frequency <= max(COARSE[1], 1.5 / min(window.size)))].mean()
+        self._deblurred, self._no_blur = lru_cache(4)(self._wiener), y.new_ones(1, 1)
         self._variance = CAUTION * height / (frequency**2 + KNEES[0] ** 2) / (1 + (frequency / KNEES[1]) ** 2)
 
     def sparsity(self, kernel: Tensor) -> float:
@@ -59,18 +65,15 @@ class Evidence:
         picture, sparsity = self.window.y[*map(slice, self.window.shape)], self.sparsity(lens)
         if sparsity < FEW_EDGES and directions(picture, self.window.noise) < FEW_DIRECTIONS:
             return "The picture is a regular pattern with few edges, in which a blur cannot be told from the pattern"
-        if sparsity - self._unsharpened(lens) < RINGS:
+        if sparsity - self.sparsity(self._no_blur) < RINGS:
             return "The blur could not be estimated, since the best kernel that was found makes ripples"
         return None
 
     def leaves_open(self, shake: Tensor, lens: Tensor) -> bool:
         """Whether the blur may be a shake all the same, though this one was not borne out."""
-        return oddness(shake) > VERY_ODD and self.sparsity(lens) - self._unsharpened(lens) < SHARPENS
+        return oddness(shake) > VERY_ODD and self.sparsity(lens) - self.sparsity(self._no_blur) < SHARPENS
 
-    def _unsharpened(self, like: Tensor) -> float:
-        return self.sparsity(like.new_ones(1, 1))
-
-    def _deblurred(self, kernel: Tensor) -> Tensor:
+    def _wiener(self, kernel: Tensor) -> Tensor:
         return self.window.posterior(kernel, torch.zeros_like(self.window.y), self._variance)[0]
 
     def _sparsity(self, scene: Tensor) -> float:

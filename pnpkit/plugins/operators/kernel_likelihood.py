@@ -18,8 +18,6 @@ from torch.nn.functional import avg_pool2d, pad
 from ...core.krylov import Map, conjugate_gradients
 from .periodic import Transfer
 
-FILLING_STEPS = 6
-
 
 def busiest(y: Tensor, side: int) -> Tensor:
     """The part of a (height, width) picture with the most edges. Pairs of pixels are pooled to look past noise."""
@@ -81,9 +79,10 @@ class Quadratic:
 class BlurredWindow:
     """A grey picture on a torus. The seam is not observed, so nothing is assumed beyond the border."""
 
-    def __init__(self, y: Tensor, side: int, noise: float) -> None:
+    def __init__(self, y: Tensor, side: int, noise: float, filling_steps: int = 6) -> None:
+        """So few steps fill the seam only if z is near the scene."""
         self.y, self.seen = periodic(y, max(side - 1, 2))
-        self.shape = y.shape
+        self.shape, self._filling_steps = y.shape, filling_steps
         self.noise, self.size, self.share = noise, self.y.shape, y.numel() / self.y.numel()
 
     def spectrum(self, x: Tensor) -> Tensor:
@@ -115,5 +114,5 @@ class BlurredWindow:
 
         residual = ((self.y - self.picture(transfer * self.spectrum(z))) * self.seen)[None]
         precision = on_seam(1 / covariance)
-        seam = conjugate_gradients(precision, -precision(residual), FILLING_STEPS, 0.0, on_seam(covariance))
+        seam = conjugate_gradients(precision, -precision(residual), self._filling_steps, 0.0, on_seam(covariance))
         return transfer, covariance, self.spectrum(residual + seam)[0]

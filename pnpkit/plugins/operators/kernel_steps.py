@@ -72,7 +72,7 @@ class KernelSteps(JointSteps):
         self.grey = (grey - grey.mean()) / (contrast or 1.0)
         self.window = BlurredWindow(self.grey, side, max(noise / (contrast or 1.0), LEAST_NOISE))
         self.ring = (2 * RINGS * radii(self.window.size, y)).round().long().clamp_max(RINGS)
-        self.of_kernels, self.evidence = of_kernels, Evidence(self.window)
+        self.of_kernels, self.evidence = of_kernels, Evidence(self.grey, side, self.window.noise)
         self.is_guessed, self.expects_shake = is_guessed, is_guessed and oddness(first) > ODD
         self.first_lens, self.may_be_disc = round_blur(self.grey, side, self.window.noise)
         if is_guessed and not (self.expects_shake or self.may_be_disc) and first.max() < PEAKED:
