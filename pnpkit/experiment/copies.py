@@ -1,5 +1,6 @@
 """Whether two images are one picture, whatever their names, formats, sizes and brightness."""
 
+import math
 from enum import IntEnum
 from functools import cached_property
 
@@ -14,8 +15,8 @@ from ..spec.document import Document
 from ..spec.model import Spec
 from .inputs import Input, read_inputs
 
-SAME, SIMILAR = 0.97, 0.85
-"""Correlations of fine detail. A JPEG of ordinary quality keeps more than the first."""
+EXACT, SAME, SIMILAR = 0.9995, 0.97, 0.85
+"""Correlations of fine detail. A JPEG of ordinary quality keeps more than `SAME`."""
 FINE, COARSE = 0.8, 2.5
 """In pixels: what lies between these widths counts as detail."""
 PATCH, MARGIN, LEAST_PIXELS = 64, 3, 100
@@ -36,9 +37,9 @@ class Picture:
 
     def __init__(self, slices: Tensor) -> None:
         grey = (slices.abs() if slices.is_complex() else slices).double().mean(1)
-        planes = grey.reshape(-1, *grey.shape[-2:]).numpy()
-        self._slices = slices
-        self._planes = [_Plane(plane) for plane in planes if np.ptp(plane)]  # empty slices tell nothing
+        self._slices, self._depth = slices, math.prod(grey.shape[:-2])
+        planes = enumerate(grey.reshape(-1, *grey.shape[-2:]).numpy())
+        self._planes = [_Plane(plane, z) for z, plane in planes if np.ptp(plane)]  # empty slices tell nothing
 
     def likeness(self, other: "Picture") -> Likeness:
         """That of the two planes which are most alike."""
@@ -65,7 +66,10 @@ class Picture:
     def _likeness_of_frames(self, other: "Picture") -> Likeness:
         found = Likeness.NONE
         for own, way, theirs in np.argwhere(self._thumbnails @ other._thumbnails[:, 0].T > SIMILAR):
-            correlation = self._frames[own].correlation(way, other._frames[theirs])
+            a, b = self._frames[own], other._frames[theirs]
+            if SAME < (correlation := a.correlation(way, b)) <= EXACT:
+                a, b = self._projections(other, a, b)
+                correlation = a.correlation(way, b)
             if correlation > SAME and not way:
                 return Likeness.COPY
             if correlation > SIMILAR:
@@ -75,14 +79,24 @@ class Picture:
     def _overlaps(self, other: "Picture") -> bool:
         """A search for all pairs of slices would cost too much, so each middle one is sought in the other's."""
         own, theirs = (picture._planes[len(picture._planes) // 2] for picture in (self, other))
-        pairs = dict.fromkeys(
-            [*((own, plane) for plane in other._planes), *((plane, theirs) for plane in self._planes)]
-        )
-        return any(a.lies_in(b) if a.values.size <= b.values.size else b.lies_in(a) for a, b in pairs)
+        pairs = [*((own, plane) for plane in other._planes), *((plane, theirs) for plane in self._planes)]
+        return any(_overlap(a, b) and _overlap(*self._projections(other, a, b)) for a, b in dict.fromkeys(pairs))
+
+    def _projections(self, other: "Picture", own: "_Plane", theirs: "_Plane") -> tuple["_Plane", "_Plane"]:
+        """Of the slices that two stacks share if these two planes are one. A single bead is like any other."""
+        if min(self._depth, other._depth) == 1:
+            return own, theirs
+        reach = range(-min(own.z, theirs.z), min(self._depth - own.z, other._depth - theirs.z))
+        return self._projection(own, reach), other._projection(theirs, reach)
+
+    def _projection(self, like: "_Plane", reach: range) -> "_Plane":
+        shared = (f for f in self._frames if f.z - like.z in reach and f.values.shape == like.values.shape)
+        return _Plane(np.sum([frame.values for frame in shared], axis=0))
 
 
 class _Plane:
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, z: int = 0) -> None:
+        self.z = z
         self.values = ((values - values.mean()) / (np.ptp(values) or 1.0)).astype(np.float32)
         self._patches: dict[tuple[int, ...], np.ndarray] = {}
 
@@ -95,7 +109,7 @@ class _Plane:
 
     def middle_square(self) -> "_Plane":
         sides = np.array(self.values.shape)
-        return _Plane(self.values[_window((sides - sides.min()) // 2, sides.min())])
+        return _Plane(self.values[_window((sides - sides.min()) // 2, sides.min())], self.z)
 
     def correlation(self, way: int, other: "_Plane") -> float:
         """Of its turned self with the other, once both have one size."""
@@ -130,6 +144,10 @@ class _Plane:
         first = np.maximum(0, -shift)
         shared = np.minimum(own, theirs - shift) - first
         return _correlation(self.detail[_window(first, shared)], other.detail[_window(first + shift, shared)]) > SAME
+
+
+def _overlap(a: _Plane, b: _Plane) -> bool:
+    return a.lies_in(b) if a.values.size <= b.values.size else b.lies_in(a)
 
 
 def _window(corner: np.ndarray, size: np.ndarray) -> tuple[slice, ...]:

@@ -69,12 +69,14 @@ def unseen(operator: Operator, like: Tensor) -> Tensor:
     return sensitivity < UNSEEN * sensitivity.mean()
 
 
-def predicted(results: Tensor, errors: Tensor, is_unseen: Tensor, scale: float) -> Prediction:
-    """`errors` are those of the second solve. The batch is the slices of one input, in the prior's units."""
+def predicted(results: Tensor, targets: Tensor, errors: Tensor, is_unseen: Tensor, scale: float) -> Prediction:
+    """The second solve missed `targets` by `errors`. The batch is the slices of one input, in the prior's units."""
     sides = tuple(range(2, results.ndim))
     variance = (results - results.mean(sides, keepdim=True)).abs().square().mean(sides, keepdim=True)
     power = errors.abs().square() + is_unseen * UNSEEN_ERROR**2 * variance + LEAST**2
-    size, detail = _rms(power.sqrt()), _rms(results - _smoothed(results, DETAIL))
+    detail, tried = (_rms(images - _smoothed(images, DETAIL)) for images in (results, targets))
+    # The warp drops some of the border and repeats some, which in a sparse image changes how much there is to miss.
+    size = _rms(power.sqrt()) * detail / tried
     widths = _smoothed(power, NEIGHBOURHOOD) ** (FLATTENING / 2)
     # In the prior's units, which do not depend on how bright the calibration images were made.
     traits = (math.log(size), math.log(size / detail))

@@ -53,7 +53,7 @@ class Rehearsal:
         if (second := self._solved(entry, groups, ys, first.scale)) is None:
             return None
         is_unseen = torch.cat([unseen(group.operator(), group.black()) for group in groups])
-        return predicted(first.images, second.images - targets, is_unseen, first.scale)
+        return predicted(first.images, targets, second.images - targets, is_unseen, first.scale)
 
     def trial(self, entry: Input, groups: Sequence[Group], truth: Tensor, noise: float) -> Trial:
         """`truth` and `noise` are in the input's units."""
