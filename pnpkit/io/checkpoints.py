@@ -1,5 +1,6 @@
 """The tensors of a checkpoint, read without running code from it."""
 
+import functools
 import pickle
 import re
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,7 @@ _PLAIN_DATA = (
     *(f"builtins.{name}" for name in ("range", "list", "dict", "int", "float")),
     "torch.torch_version.TorchVersion",
 )
+MOST_REMEMBERED = 16 << 20
 _REMEDY = "save it with torch.save(model.state_dict(), ...)"
 
 
@@ -39,6 +41,23 @@ class _Skipped:
 
     def __setstate__(self, state: object) -> None:
         pass
+
+
+def remembered_checkpoint(file: Path, digest: str) -> Checkpoint:
+    """Unpickling takes a fifth of a small solve, so the last few small files are kept, by their content."""
+    if file.stat().st_size > MOST_REMEMBERED:
+        return read_checkpoint(file)
+    kept = _kept(file, digest)
+    own = Checkpoint({name: tensor.clone() for name, tensor in kept.items()})
+    own.inferred = kept.inferred
+    return own
+
+
+@functools.lru_cache(maxsize=4)
+def _kept(file: Path, _digest: str) -> Checkpoint:
+    kept = read_checkpoint(file)
+    kept.update({name: tensor.clone() for name, tensor in kept.items()})  # safetensors may map the file itself
+    return kept
 
 
 def read_checkpoint(file: Path) -> Checkpoint:

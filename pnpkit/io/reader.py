@@ -18,7 +18,7 @@ from ..core.limits import require_entries
 from ..registry import ArraySource
 from . import dicom
 from .atomic import sha256
-from .checkpoints import Checkpoint, read_checkpoint
+from .checkpoints import Checkpoint, remembered_checkpoint
 from .files import read_image, selected
 
 
@@ -78,7 +78,7 @@ class Reader:
     def weights(self, file: Path) -> Checkpoint:
         if file not in self._weights:
             with self._reading(file):
-                self._weights[file] = read_checkpoint(file)
+                self._weights[file] = remembered_checkpoint(file, self.hashes[str(file)])
         return self._weights[file]
 
     def record(self, file: Path) -> None:

@@ -96,12 +96,12 @@ class Registry:
     def _add(self, source: str, version: str, load: Callable[[], object]) -> None:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # stdout may be a schema on its way to a file
-                configs = _components(load())
+                configs = (_built_in if source == "pnpkit" else _components)(load())
             entries = [Entry(config.kind, config.component_name(), config, source, version) for config in configs]
         except (Exception, SystemExit) as error:
             self.broken.append(BrokenPlugin(source, one_line(error)))
         else:
-            self.entries += [entry for entry in dict.fromkeys(entries) if entry not in self.entries]
+            self.entries = list(dict.fromkeys([*self.entries, *entries]))
 
 
 def _components(plugin: object) -> list[type[ComponentConfig]]:
@@ -119,6 +119,10 @@ def _components(plugin: object) -> list[type[ComponentConfig]]:
         if inspect.isabstract(config):
             raise TypeError(f"{config.__name__} has no build method")
     return configs
+
+
+_built_in = functools.cache(_components)
+"""Asking pluggy takes a third of a small solve, and pnpkit's own components never change."""
 
 
 def _entry_points() -> list[tuple[str, str, metadata.EntryPoint]]:

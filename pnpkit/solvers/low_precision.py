@@ -7,7 +7,7 @@ from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.schedule import Schedule
 
-ROUNDING = 4e-3
+ROUNDING = 6e-3
 """The residual down to which a network in bfloat16 still shows the way. Relaxing it lowers this in proportion."""
 PATIENCE = 4
 """So many steps with no new lowest residual end them too, since a network's rounding may be far above the usual."""
