@@ -32,7 +32,7 @@ def run(
         from ..io.output import OutputFolder
         from ..report.results import RESULT, write_results
 
-    with progress_bar() as progress:
+    with progress_bar(estimates=True) as progress:
         experiment = Experiment(loaded, device)
         rows = write_results(experiment, reconstruct(experiment, progress), OutputFolder(out), figures)
     columns = {"iterations": "d", "residual": ".1e", "psnr": ".2f", "ssim": ".4f", "misfit": ".2f", "seconds": ".2f"}
@@ -61,8 +61,8 @@ def run(
     if clipped := sum(row["clipped"] for row in rows):
         print(f"{clipped:,} values were clipped to the range of the input's format; the NPY has them whole")
     diverged = [row for row in rows if row["stop"] == "diverged"]
-    for row in diverged:
-        print(f"{row['name']} diverged: {row['reason']}")
+    for row in [row for row in rows if row["stop"] == "stalled"] + diverged:
+        print(f"{row['name']} {row['stop']}: {row['reason']}")
     lone = rows[0]["files"] if len(rows) == 1 else []
     result = f"{out / lone[0]} and " if len(lone) == 1 else ""
     print(f"wrote {result}{out / RESULT}" + (f", with figures in {out / 'figures'}" if figures else ""))

@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -12,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 PIPED_WIDTH = 120
+LOG_SECONDS = 30.0
 _SPELLINGS = {"≤": "<=", "≥": ">=", "≈": "~", "…": "...", "\N{MULTIPLICATION SIGN}": "x", "→": "->", "±": "+-"}
 
 
@@ -57,22 +60,55 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], wr
     console().print(table)
 
 
+class TimeLeft:
+    """From the pace since the first report, which leaves out the time that starting took."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._first, self._end = clock, (0.0, 0.0), math.inf
+
+    def note(self, share: float) -> None:
+        now, (began, first_share) = self._clock(), self._first
+        if not first_share:
+            self._first = now, share
+        elif share > first_share:
+            self._end = now + (now - began) * (1 - share) / (share - first_share)
+
+    def __str__(self) -> str:
+        if (seconds := self._end - self._clock()) == math.inf or seconds < 1:
+            return ""
+        if seconds < 90:
+            return f"about {seconds:.0f} s left"
+        return f"about {seconds / 60:.0f} min left" if seconds < 5400 else f"about {seconds / 3600:.1f} h left"
+
+
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar(estimates: bool = False) -> Iterator[Callable[[str, float], None]]:
+    """With `estimates`, the shares are of the time. A log, which can show no bar, then gets a line now and then."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    screen = Console(stderr=True)
+    screen, left, logged = Console(stderr=True), TimeLeft(), time.monotonic()
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TimeElapsedColumn(),
+        TextColumn("{task.fields[left]}"),
     )
+
+    def update(what: str, share: float) -> None:
+        nonlocal logged
+        bar.update(task, description=what, completed=share)
+        if estimates:
+            left.note(share)
+        if not screen.is_terminal and time.monotonic() > logged + LOG_SECONDS and (estimate := str(left)):
+            print(f"{what}: {share:.0%}, {estimate}", file=sys.stderr, flush=True)
+            logged = time.monotonic()
+
     with Progress(
         *columns, console=screen, transient=True, disable=not screen.is_terminal, refresh_per_second=4
     ) as bar:
-        task = bar.add_task("starting", total=1)
-        yield lambda what, share: bar.update(task, description=what, completed=share)
+        task = bar.add_task("starting", total=1, left=left)
+        yield update
 
 
 @contextmanager

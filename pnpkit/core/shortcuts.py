@@ -30,6 +30,10 @@ class Shortcuts:
         """The standard deviation of the noise on each real number of one image's `y`."""
         return None
 
+    def covariance(self, y: Tensor, power: float, knee: float) -> Callable[[Tensor], Tensor] | None:
+        """A C A' for measurements like y, where C is this power of that spectrum."""
+        return None
+
     def excerpt(self, y: Tensor) -> "tuple[Operator, Tensor] | None":
         """For one large picture: parts of its measurements as channels, and their operator."""
         return None

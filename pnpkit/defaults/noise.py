@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from ..core.krylov import conjugate_gradients, spectral_measures
+from ..core.krylov import Map, conjugate_gradients, spectral_measures
 from ..core.operator import Operator
 from ..core.pictures import shaped
 from ..core.shortcuts import shortcuts_of
@@ -33,7 +33,8 @@ def estimate_noise(operator: Operator, y: Tensor, zeros_count: bool = False, con
     level, at_most = _in_quiet_directions(
         operator, _without_pedestal(operator, y / peak, seen), Entries(seen), constants
     )
-    if level < 0.9 * at_most and (sharpness := _sharpness(operator, y)):
+    sharpness = _sharpness(operator, y) if level < 0.9 * at_most else 0.0
+    if sharpness > 0.9 or level < math.sqrt(sharpness) * at_most:  # else the flat places could change nothing
         unclipped = seen if zeros_count else seen & (y.abs() < peak)
         if (flat := _in_flat_places(operator, y / peak, Entries(unclipped), constants)) < at_most:
             # Mixing pixels also mixes detail into flat places, and an estimate had better be too low.
@@ -58,12 +59,16 @@ def _sharpness(operator: Operator, y: Tensor) -> float:
     return float(energies.max() / energies.sum()) if is_local else 0.0
 
 
+def _covariance(operator: Operator, y: Tensor, measured: Entries, power: float, knee: float) -> Map:
+    """A C A' on the measured entries, where C is a power of the spectrum of pictures."""
+    if quick := shortcuts_of(operator).covariance(y, power, knee):
+        return lambda v: measured.of(quick(measured.spread(v)))
+    return lambda v: measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), power, knee)))
+
+
 def _in_flat_places(operator: Operator, y: Tensor, measured: Entries, c: Constants) -> float:
     """From the finest detail of y that a smooth picture cannot explain, against that of white noise."""
-
-    def covariance(v: Tensor) -> Tensor:
-        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 2, 1 / 8)))
-
+    covariance = _covariance(operator, y, measured, 2, 1 / 8)
     of_ones = measured.of(operator.A(torch.ones_like(operator.A_adjoint(y))))
     if of_ones.shape[1] < WINDOW**2:
         return 0.0
@@ -89,11 +94,7 @@ def _in_quiet_directions(operator: Operator, y: Tensor, measured: Entries, c: Co
     With C the spectrum of pictures, along an eigenvector of A C A' with a small eigenvalue t the measurements
     have about the power a t^quiet_decay + noise^2. That curve is fitted where t is smallest, and read at t = 0.
     """
-
-    def covariance(v: Tensor) -> Tensor:
-        return measured.of(operator.A(shaped(operator.A_adjoint(measured.spread(v)), 1, c.quiet_knee)))
-
-    level = math.inf
+    covariance, level = _covariance(operator, y, measured, 1, c.quiet_knee), math.inf
     for quadrature in spectral_measures(covariance, measured.of(torch.cat([y, noise_like(y, 0)])), STEPS):
         before, (level, at_most) = level, _level(*quadrature, c)
         if abs(level - before) < SETTLED * level:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+PIECE = 1 << 20
+"""About so many values are taken at a time, since the arithmetic is in float64."""
+
 
 @dataclass
 class Quantiser:
@@ -32,15 +35,17 @@ class Quantiser:
             high = float(np.finfo(dtype.name).max)
             low = -high
         else:
-            count = 2.0 ** (bits or 8 * dtype.itemsize)
-            low = -count / 2 if dtype.kind == "i" else 0.0
-            high = float(np.floor(np.nextafter(low + count, 0)))  # exact for 64 bits too
-            values = np.rint(values)
-        values = values.astype(float)
-        kept = np.clip(values, low, high)
-        self._energy += float(np.square(values).sum())
-        self._lost_energy += float(np.square(values - kept).sum())
-        if lost := int((kept != values).sum()):
-            self.clipped += lost
-            self.overshoot = max(self.overshoot, float(np.abs(values - kept).max() / np.abs(values).max()))
-        return kept.astype(dtype)
+            levels = 2.0 ** (bits or 8 * dtype.itemsize)
+            low = -levels / 2 if dtype.kind == "i" else 0.0
+            high = float(np.floor(np.nextafter(low + levels, 0)))  # exact for 64 bits too
+        result, most_lost, largest = np.empty_like(values, dtype), 0.0, 0.0
+        count = min(len(values), 1 + values.size // PIECE)
+        for piece, out in zip(np.array_split(values, count), np.array_split(result, count), strict=True):
+            exact = (piece if dtype.kind in "fc" else np.rint(piece)).astype(float)
+            out[...] = kept = np.clip(exact, low, high)
+            self._energy += float(np.square(exact).sum())
+            self._lost_energy += float(np.square(exact - kept).sum())
+            self.clipped += int((kept != exact).sum())
+            most_lost, largest = max(most_lost, np.abs(exact - kept).max()), max(largest, np.abs(exact).max())
+        self.overshoot = max(self.overshoot, float(most_lost / largest) if most_lost else 0.0)
+        return result

@@ -6,8 +6,10 @@ import textwrap
 import warnings
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from ..core.conformal import as_percent
 from ..experiment.metrics import value_range
@@ -18,6 +20,17 @@ _HEIGHT, _LINE_HEIGHT = 3.6, 0.18
 """In inches."""
 _RINGING = 0.25
 """Negative values beyond this share of the peak belong to the picture, as air does in CT."""
+_LONGEST = 1024
+"""A panel is 300 pixels wide, and matplotlib would take gigabytes to shrink a photograph to that."""
+
+
+def _shrunk(picture: np.ndarray) -> np.ndarray:
+    factor = math.ceil(max(picture.shape[:2]) / _LONGEST)
+    if factor == 1:
+        return picture
+    planes = torch.from_numpy(np.atleast_3d(picture)).permute(2, 0, 1)
+    small = avg_pool2d(planes, [min(factor, side) for side in picture.shape[:2]]).permute(1, 2, 0).numpy()
+    return small if picture.ndim == 3 else small[..., 0]
 
 
 def shown(item: Reconstruction, image: Tensor) -> np.ndarray:
@@ -57,7 +70,7 @@ def _error_and_map(item: Reconstruction) -> list[tuple[str, np.ndarray]]:
     if item.truth is not None and item.bound.trial is not None:
         title = f"|error|, white = {white:.2g}\nRMS error {item.bound.trial.error:.3g}"
         panels.insert(0, (title, (item.image.cpu() - item.truth).abs()))
-    return [(title, displayable(image.cpu().numpy(), (0.0, white))) for title, image in panels]
+    return [(title, _shrunk(displayable(image.cpu().numpy(), (0.0, white)))) for title, image in panels]
 
 
 def reconstruction_figure(item: Reconstruction) -> bytes:
@@ -70,7 +83,7 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         (scored("start", item.start_psnr), item.start),
         (scored("result", item.psnr), item.image),
     ]
-    pictures = [(title, shown(item, image)) for title, image in candidates if image is not None]
+    pictures = [(title, _shrunk(shown(item, image))) for title, image in candidates if image is not None]
     if item.bound is not None:
         pictures += _error_and_map(item)
     elif item.truth is not None and item.image is not None:

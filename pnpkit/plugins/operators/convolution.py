@@ -136,6 +136,9 @@ class PaddedConvolution(_Convolution):
             return None
         return by_channel(lambda part: self.transfer.linear_estimate(part, ridge, knee)[self._inside], y)
 
+    def covariance(self, y: Tensor, power: float, knee: float) -> Callable[[Tensor], Tensor] | None:
+        return self.transfer.covariance(y, power, knee) if self.padding == "valid" else None
+
     def top_eigenvalue(self, like: Tensor, by_lanczos: Callable[[Operator, Tensor], float]) -> float | None:
         """The top eigenvector clings to the border, which a small image has too, or it is one broad hump."""
         if self.kernel.ndim != 2 or (miniature := self._miniature()).size == tuple(self.size):

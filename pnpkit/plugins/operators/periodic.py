@@ -1,6 +1,6 @@
 """Convolution on a grid that wraps around, which the FFT makes diagonal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import torch
@@ -88,6 +88,12 @@ class Periodic(Transfer):
         gain = 1 / (self._aliased(prior * transfer.abs().square()) + ridge)
         spectrum = self._filled(rfftn(_bridged(y, self.coarse), dim=self.dims), gain, y.shape[1:], FILLING_STEPS)
         return self._back(spectrum * gain, prior * transfer)
+
+    def covariance(self, like: Tensor, power: float, knee: float) -> Callable[[Tensor], Tensor]:
+        """B C B', on the part of the coarse grid that `like` fills."""
+        gain = self._aliased(picture_spectrum(self.extent, knee, power, like) * self.like(like).abs().square())
+        part = window(map(slice, like.shape[2:]))
+        return lambda y: irfftn(rfftn(y, self.coarse, self.dims).mul_(gain), self.coarse, self.dims)[part]
 
     def _filled(self, spectrum: Tensor, gain: Tensor, known: Shape, steps: int) -> Tensor:
         """With the entries beyond the known ones changed, so as to lower the sum of gain |spectrum|^2."""
