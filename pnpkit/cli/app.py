@@ -63,6 +63,7 @@ def _environment() -> Iterator[None]:
     """Defaults for the libraries that the command goes on to import."""
     with tempfile.TemporaryDirectory() as scratch:
         defaults = {"HYPOTHESIS_STORAGE_DIRECTORY": scratch}  # else it leaves a cache in the working folder
+        defaults["THP_MEM_ALLOC_ENABLE"] = "1"  # torch then asks for huge pages, which a large picture fills sooner
         if cores() < (os.cpu_count() or 1):  # torch would start a thread for each core that it can see
             defaults["OMP_NUM_THREADS"] = str(cores())
         added = {name: value for name, value in defaults.items() if name not in os.environ}

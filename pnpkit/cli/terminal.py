@@ -64,13 +64,13 @@ class TimeLeft:
     """From the pace since the first report, which leaves out the time that starting took."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._first, self._end = clock, (0.0, 0.0), math.inf
+        self._clock, self._end = clock, math.inf
+        self._first: tuple[float, float] | None = None
 
     def note(self, share: float) -> None:
-        now, (began, first_share) = self._clock(), self._first
-        if not first_share:
-            self._first = now, share
-        elif share > first_share:
+        now = self._clock()
+        began, first_share = self._first = self._first or (now, share)
+        if share > first_share:
             self._end = now + (now - began) * (1 - share) / (share - first_share)
 
     def __str__(self) -> str:

@@ -56,6 +56,8 @@ class Schedule:
     length: int = MAX_ITER
     is_fixed: bool = False
     """Whether the run is meant to end after `length` iterations, at a point that need not be a fixed point."""
+    is_denoising: bool = False
+    """Whether every pixel is measured, so that the answer is one call of the prior, and a second confirms it."""
     tol: float = 1e-5
     acceleration: str = "auto"
     opening: Schedule | None = None

@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool2d
 
 from ..core.krylov import Map, conjugate_gradients, spectral_measures
 from ..core.operator import Operator
-from ..core.pictures import shaped
+from ..core.pictures import picture_spectrum, shaped
 from ..core.shortcuts import shortcuts_of
 from ..core.tensors import Entries, dot, each, noise_like, norm, ratio
 from .constants import FITTED, Constants
@@ -75,7 +75,12 @@ def _in_flat_places(operator: Operator, y: Tensor, measured: Entries, c: Constan
     rows, noise = measured.of(y), measured.of(noise_like(y, 0))
     rows = rows - each(ratio(dot(of_ones, rows), dot(of_ones, of_ones)), rows) * of_ones
     ridge = 1e-3 * float(norm(covariance(noise)) / norm(noise))
-    detail = conjugate_gradients(lambda v: covariance(v) + ridge * v, torch.cat([rows, noise]), steps=60)
+    both = torch.cat([rows, noise])
+    if measured.index is None and y.ndim == 4 and not y.is_complex() and torch.equal(operator.A_adjoint(y.clone()), y):
+        gain = 1 / (picture_spectrum(y.shape[2:], 1 / 8, 2, y) + ridge)  # in denoising the covariance is a filter
+        detail = measured.of(torch.fft.irfft2(torch.fft.rfft2(measured.spread(both)) * gain, y.shape[2:]))
+    else:
+        detail = conjugate_gradients(lambda v: covariance(v) + ridge * v, both, steps=60)
     energies = operator.A_adjoint(measured.spread(detail)).abs().square()
     window = [min(WINDOW, side) for side in energies.shape[-2:]]
     of_data, of_noise = avg_pool2d(energies.flatten(1, -3), window, WINDOW // 2).flatten(1).double()

@@ -37,6 +37,7 @@ def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constan
     smoothing = math.sqrt(max(0.0, c.enough_photons / conditions.photons - 1) / (4 * math.pi))
     start_share = 1 - 1 / (1 + (noise / (c.drowning_noise * contrast)) ** 2 / conditions.picture_coverage)
     fixed = Schedule(smoothing=smoothing, start_share=start_share if start_share > 0.02 else 0.0, is_fixed=True)
+    fixed = replace(fixed, is_denoising=not is_iterated)
     if conditions.is_ill_conditioned and not conditions.data_weight:
         return plan_scan(conditions, is_averaged, fixed)
 

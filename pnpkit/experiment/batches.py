@@ -33,7 +33,8 @@ def batch_key(setup: Setup) -> Hashable:
     return (
         (x.shape, x.dtype, problem.rough_prox, *(round(share, 9) for share in shares)),
         None if is_free else (id(problem.operator), step),
-        (schedule.length, schedule.is_fixed, schedule.averaged_share, schedule.pace and schedule.pace.relaxation),
+        (schedule.length, schedule.is_fixed, schedule.averaged_share),
+        (schedule.is_denoising, schedule.pace and schedule.pace.relaxation),
         tuple(map(kind_of, [problem.prior, *schedule.warm_up.get("x", ())])),
     )
 

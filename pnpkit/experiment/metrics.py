@@ -22,7 +22,10 @@ def _strips(image: np.ndarray, truth: np.ndarray, overlap: int = 0) -> Iterator[
     both = [(np.abs(part) if np.iscomplexobj(part) else part).reshape(-1, height, width) for part in (image, truth)]
     rows = max(64, STRIP * height // truth.size)
     for top in range(0, height - overlap, rows):
-        yield [(np.clip(part[:, top : top + rows + overlap], low, high).astype(float) - low) / (high - low) for part in both]
+        yield [
+            (np.clip(part[:, top : top + rows + overlap], low, high).astype(float) - low) / (high - low)
+            for part in both
+        ]
 
 
 def psnr(image: np.ndarray, truth: np.ndarray) -> float:
@@ -50,5 +53,8 @@ def ssim(image: np.ndarray, truth: np.ndarray) -> float | None:
         return None
     settings = {"data_range": 1, "gaussian_weights": True, "use_sample_covariance": False}
     # Only windows that lie wholly inside count, so a strip stands for ten rows fewer than it has.
-    sums = (structural_similarity(a, b, channel_axis=0, **settings) * (a.shape[1] - 10) for a, b in _strips(image, truth, 10))
+    sums = (
+        structural_similarity(a, b, channel_axis=0, **settings) * (a.shape[1] - 10)
+        for a, b in _strips(image, truth, 10)
+    )
     return float(sum(sums) / (truth.shape[-2] - 10))

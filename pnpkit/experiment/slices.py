@@ -72,6 +72,7 @@ class Work:
 
 def solved_slices(experiment: Experiment, work: Work) -> Iterator[tuple[Slice, SolvedSlice]]:
     for jobs in _batches(experiment):
+        work.tell(jobs[0].slices[0].input.name)
         results = _solve(experiment, jobs, partial(work.during, jobs) if work.progress else None)
         work.done += sum(job.pixels for job in jobs)
         jobs.clear()  # the setups of a large picture take the memory that writing it needs

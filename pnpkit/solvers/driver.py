@@ -81,6 +81,9 @@ class _Run:
         self.problem = problem = replace(problem, on_prior_call=partial(self.calls.append, None))
         self.solver, self.schedule, self.stages = solver, schedule, _warm_up(problem, schedule)
         state = solver.init(problem, start)
+        if schedule.is_denoising and type(solver.scheme) is DouglasRachford and solver.data_weight(problem) < 2:
+            # With the dual variable at its fixed point's value, the prior is shown the measurements at once.
+            state = {**state, "u": -solver.step_size(problem) * problem.grad(state["x"])}
         self.layout = Layout(state)
         self.point = self.mean = self.layout.pack(state)
         step, limit = solver.step_size(problem), solver.step_limit(problem)
@@ -113,6 +116,8 @@ class _Run:
         for k in range(last + 1):
             if k == warm_up:
                 self._begin_search()
+            elif k == warm_up + 2 and self.schedule.is_denoising:
+                batch.follow(self._accelerator())
             self._advance(k)
             # A look stalls an accelerator, and only divergence can end a warm-up, which can as well be seen later.
             is_unwatched = k < warm_up and (self.problem.is_joined or not self.point.is_cpu)
@@ -129,7 +134,9 @@ class _Run:
     def _begin_search(self) -> None:
         schedule, first = self.schedule, len(self.stages)
         self.rough = roughened(self.problem.priors, self.problem) if self.may_hurry and schedule.tol > 0 else None
-        if self.rough and schedule.length - first >= 4 * PATIENCE:
+        if schedule.is_denoising:  # its first two steps usually end it, and have no use for a memory
+            self.batch.settle(Plain(), schedule.tol)
+        elif self.rough and schedule.length - first >= 4 * PATIENCE:
             self.early, self.in_bfloat16 = EarlySteps(self.problem, schedule, first, self.batch.damping[0]), True
             self.batch.fallback = self.point
             self.batch.follow(self._accelerator())

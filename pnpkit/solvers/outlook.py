@@ -4,7 +4,7 @@ import math
 
 from ..core.schedule import Schedule
 
-EXACT_CALL = 2.5
+EXACT_CALL = 3.0
 """The time of an iteration in full precision after a warm-up in bfloat16, in iterations of that warm-up."""
 LEAST_SEEN = 6
 """The iterations after which the fall of the residual is extrapolated."""
@@ -18,7 +18,9 @@ class Outlook:
     def share(self, done: int, residual: float | None = None) -> float:
         """After so many iterations, with the highest residual of the images still running, where that is known."""
         total = float(self.schedule.length + 1)
-        if residual and done > self.warm_up and math.isfinite(residual) and not self.schedule.is_fixed:
+        if self.schedule.is_denoising and done <= 2:
+            total = min(total, 2.0)
+        elif residual and done > self.warm_up and math.isfinite(residual) and not self.schedule.is_fixed:
             total = min(total, done + self._left(done, residual))
         return self._time(done) / self._time(total)
 

@@ -10,6 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import pnpkit
 from pnpkit.accel import tiles, winograd
+from pnpkit.accel.chain import ConvChain
+from pnpkit.accel.layer import Activation, Layer
 from pnpkit.accel.modules import speed_up
 from pnpkit.plugins.priors.convolutional import ConvPrior
 from tests.helpers import Residual, chain, check_one, distance, picture, prior_of
@@ -188,3 +190,13 @@ def test_a_weight_that_a_hook_edits_is_not_run_from_its_fast_copy():
 def test_the_private_names_of_torch_that_the_tracer_uses_still_work():
     """pyproject.toml bounds torch's version for these. What they are for is tested by TorchScript above."""
     assert hasattr(TorchDispatchMode, "_should_skip_dynamo")
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 64), (32, 32), (64, 64), (96, 48)])
+def test_onednns_own_kernels_give_torchs_convolution(inputs, outputs):
+    """They have no public name, so this notices a release of torch that changes them."""
+    weight, bias = torch.randn(outputs, inputs, 3, 3) / inputs, torch.randn(outputs)
+    fast, x = ConvChain([Layer(weight, bias, Activation("relu"))]), torch.randn(2, inputs, 37, 41)
+    expected = torch.nn.functional.conv2d(x.double(), weight.double(), bias.double(), padding=1).relu()
+    assert distance(fast(x).double(), expected) < 1e-5
+    assert torch.equal(copy.deepcopy(fast)(x), fast(x))
