@@ -51,6 +51,8 @@ class Schedule:
     """For each block that has one, its prior at each iteration of the warm-up."""
     averaged_share: float = 0.0
     """If above 0, the warm-up is the whole run, whose answer is the mean of this last share of its iterates."""
+    ends_on_data: bool = False
+    """Whether that mean takes one more data step, since the measurements are nearly exact."""
     start_share: float = 0.0
     """The share of the start in the answer, where the noise is heavier than any that the denoiser has learnt."""
     length: int = MAX_ITER

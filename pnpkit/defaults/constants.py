@@ -45,6 +45,10 @@ class Constants:
     hurry_leak: float = 0.14
     hurry_push: float = 0.02
     """What the dual variable loses in each iteration for noisy data, and gains for exact data."""
+    hole_loss: float = 0.35
+    """The least share that counts as lost in exact data, if anything is."""
+    hole_noise: float = 0.07
+    """The share of the contrast at which noise halves that, since it then outweighs the holes."""
     colour_tilt: float = 0.2
     colour_tilt_noise: float = 0.03
     """The share of the contrast at which noise halves the tilt, since only an upright basis sets it apart."""

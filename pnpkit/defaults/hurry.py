@@ -14,6 +14,8 @@ from .constants import Constants
 
 LENGTH = 24
 AVERAGED_SHARE = 0.65
+ROUNDING = 1e-5
+"""Of the coverage."""
 MOST_NOISE = 0.8
 """A share of the contrast."""
 DETAIL_SHARE = 0.6
@@ -24,7 +26,7 @@ def may_hurry(slow: Schedule, conditions: Conditions) -> bool:
     """Whether the run is an average, and the problem of a kind that `unrolled` has met."""
     is_picture = not (conditions.is_stack or conditions.is_ill_conditioned)
     is_clear = not slow.smoothing and conditions.noise < MOST_NOISE * conditions.contrast
-    return bool(slow.averaged_share) and is_picture and is_clear and conditions.coverage < 0.99
+    return bool(slow.averaged_share) and is_picture and is_clear and conditions.coverage < 1 - ROUNDING
 
 
 def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
@@ -43,5 +45,6 @@ def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
         pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness) + c.hurry_push * exactness),
         data_weight=c.hurry_weight * slow.data_weight,
         averaged_share=AVERAGED_SHARE,
+        ends_on_data=exactness > 0.9,
         length=LENGTH,
     )

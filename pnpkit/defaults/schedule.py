@@ -12,7 +12,7 @@ import numpy as np
 from ..core.schedule import Schedule
 from .conditions import Conditions
 from .constants import FITTED, Constants
-from .hurry import hurried, may_hurry
+from .hurry import ROUNDING, hurried, may_hurry
 from .scans import plan_scan
 from .stacks import plan_stack
 
@@ -32,7 +32,9 @@ def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constan
     if conditions.is_stack:
         return plan_stack(conditions, is_averaged)
     noise, contrast, lost, c = conditions.noise, conditions.contrast, 1 - conditions.coverage, constants
-    is_iterated = lost > 0.01 or math.isfinite(conditions.photons)
+    # A few scratches lose little of the whole picture, but much of their surroundings, where the error is.
+    lost_nearby = max(lost, (lost > ROUNDING) * c.hole_loss / (1 + (noise / (c.hole_noise * contrast)) ** 2))
+    is_iterated = lost_nearby > 0.01 or math.isfinite(conditions.photons)
     # Single photons look like detail, not like noise. A Gaussian of this width gathers enough of them.
     smoothing = math.sqrt(max(0.0, c.enough_photons / conditions.photons - 1) / (4 * math.pi))
     start_share = 1 - 1 / (1 + (noise / (c.drowning_noise * contrast)) ** 2 / conditions.picture_coverage)
@@ -51,7 +53,7 @@ def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constan
         return math.hypot(share * noise, share_of_contrast * contrast * max(lost, 0.02))
 
     def descent(start: float, level: float, count: int) -> list[float]:
-        return np.geomspace(max(start * contrast * lost, level), level, count).tolist() if is_iterated else []
+        return np.geomspace(max(start * contrast * lost_nearby, level), level, count).tolist() if is_iterated else []
 
     if is_averaged:  # its fixed point is the answer, whatever the way there
         weight = conditions.data_weight or 1.0
@@ -67,7 +69,7 @@ def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constan
     # With the step free, the network can stay at the level of the artifacts, where it is at its best.
     heavy = heaviness(c.heavy_noise)
     assumed = assumed_noise(c.free_noise, c.free_contrast, heavy)
-    artifacts = contrast * min(c.most_artifacts, c.artifacts * lost / math.sqrt(1.001 - lost))
+    artifacts = contrast * min(c.most_artifacts, c.artifacts * lost_nearby / math.sqrt(1.001 - lost_nearby))
     stretch = (1 - heavy) * (1 + lost) + heavy / math.sqrt(conditions.picture_coverage)
     level = math.hypot(assumed * stretch, artifacts)
     weight = (level / assumed) ** 2

@@ -59,3 +59,12 @@ def test_guided_chroma_keeps_the_edges_of_the_luminance_and_removes_noise(offset
 def test_guided_chroma_keeps_an_edge_that_the_luminance_lacks():
     chroma = (torch.arange(24) > 11).float().expand(1, 2, 24, 24)
     assert (guided_chroma(torch.zeros(1, 1, 24, 24), chroma, 0.01) - chroma).abs().max() < 0.02
+
+
+def test_a_small_scratch_is_filled_along_the_edges_that_cross_it():
+    rows, columns = torch.meshgrid(torch.arange(96.0), torch.arange(96.0), indexing="ij")
+    truth, mask = 0.5 + 0.3 * torch.tanh(3 * torch.sin((columns + 0.6 * rows) / 3))[None], torch.ones(96, 96)
+    mask[40:43, 30:55] = 0
+    (item,) = pnpkit.solve(data=truth, operator={"type": "inpainting", "mask": mask})
+    assert (item.image - truth)[:, mask == 0].norm() < 0.5 * (item.start - truth)[:, mask == 0].norm()
+    assert (item.image - truth)[:, mask == 1].abs().max() < 0.5 / 255
