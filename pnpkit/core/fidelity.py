@@ -30,9 +30,12 @@ class Fidelity(ABC):
     is_like_squares: bool = False
     """Whether g is near a sum of squares around its minimum, so that linear estimates and long steps serve."""
     least: float | None = None
-    """For a microscope stack, the value that the image is nowhere below. A schedule and a descent keep to it."""
+    """For a microscope stack, the value that the image is nowhere below."""
     conditioning: Conditioning | None = None
     """For an ill-conditioned operator. Its typical eigenvalue then takes the place of lambda in `curvature`."""
+
+    _prox_effort = 0.8
+    """At 2, the steps of `prox` reach its answer to rounding."""
 
     def __init__(self, operator: Operator, y: Tensor) -> None:
         self.operator, self.y = operator, y
@@ -93,7 +96,7 @@ class Fidelity(ABC):
         root = math.sqrt(1 + gamma * self.smoothness("x"))
         x = ahead = z
         # A fixed number of steps, so that the result is a continuous function of z.
-        for _ in range(math.ceil(root * 0.8 * -math.log(torch.finfo(z.dtype).eps))):
+        for _ in range(math.ceil(root * self._prox_effort * -math.log(torch.finfo(z.dtype).eps))):
             x, before = self.feasible(ahead - (ahead - z + gamma * self.gradient({"x": ahead}, "x")) / root**2), x
             ahead = x + (root - 1) / (root + 1) * (x - before)
         return x
@@ -109,8 +112,49 @@ class Fidelity(ABC):
         return other
 
 
+class FidelityWrapper(Fidelity):
+    """Another data term with something added to it. What that does not change is passed on."""
+
+    def __init__(self, inner: Fidelity) -> None:
+        super().__init__(inner.operator, inner.y)
+        self.inner, self.least, self.conditioning = inner, inner.least, inner.conditioning
+        self.gaussian, self.is_like_squares = inner.gaussian, inner.is_like_squares
+
+    @property
+    def signal(self) -> Tensor:
+        return self.inner.signal
+
+    def smoothness(self, block: str) -> float:
+        return self.inner.smoothness(block)
+
+    def curvature(self, block: str) -> float:
+        return self.inner.curvature(block)
+
+    def mean_curvature(self) -> float:
+        return self.inner.mean_curvature()
+
+    def precisions(self, x: Tensor) -> Tensor | float:
+        return self.inner.precisions(x)
+
+    def feasible(self, x: Tensor) -> Tensor:
+        return self.inner.feasible(x)
+
+    def finished(self, x: Tensor) -> Tensor:
+        return self.inner.finished(x)
+
+    def start(self) -> Blocks:
+        return self.inner.start()
+
+    def with_data(self, y: Tensor) -> Self:
+        other = super().with_data(y)
+        other.inner = self.inner.with_data(y)
+        return other
+
+
 def working_eigenvalue(fidelity: Fidelity, like: Tensor) -> float:
     """The eigenvalue of A'A that strengths and steps refer to: lambda, or the typical one if it is far from that."""
     if fidelity.conditioning:
         return fidelity.conditioning.typical
+    if isinstance(fidelity, FidelityWrapper):
+        return working_eigenvalue(fidelity.inner, like)
     return fidelity.smoothness("x") if fidelity.gaussian else largest_eigenvalue(fidelity.operator, like)

@@ -1,36 +1,37 @@
-"""Least squares over the images that are nowhere below `Fidelity.least`, for an operator with no negative entry.
+"""Least squares over the images that are nowhere below `Fidelity.least`.
 
 A microscope passes almost nothing of the frequencies along its axis. What restores them is that the dark parts of the
 specimen cannot be darker still.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool3d, pad
 
-from .fidelity import Blocks, Fidelity
+from .fidelity import Blocks, Fidelity, FidelityWrapper
+from .structure import Curvature
 from .tensors import each, flat, norm, ratio
 
-STEPS = 16
-"""For each proximal step of a schedule. They cost about as much as one call of the default prior."""
+STEPS = 30
+"""For each rough proximal step. Their effect grows with the square of their number."""
+RELAXATION = 1.8
+"""How far such a step goes, as a multiple of the way to the prox: the over-relaxation of ADMM."""
 EVENNESS = 0.2
 """The share of the mean brightness that each voxel's step is made for at least, so that a dark one can light up."""
-STIFFNESS = 10.0
-"""For a descent: the curvature of the objective below the floor. That of an energy is about 1."""
 
 
 def bounded_step(fidelity: Fidelity, guess: Tensor, z: Tensor, gamma: float, steps: int = STEPS) -> Tensor:
     """From `guess` towards the minimum of |x - z|^2 / 2 + gamma g(x) above the floor.
 
-    These are accelerated projected gradient steps. As in Richardson-Lucy, a voxel's step grows with its brightness p:
-    the diagonal A'WAp / p lies above A'WA for any p > 0.
+    These are accelerated projected gradient steps.
     """
     operator, least, signal = fidelity.operator, fidelity.least, fidelity.signal
     assert least is not None
     x = ahead = guess.clamp_min(least)
     weights = gamma * fidelity.precisions(x)
-    brightness = ratio(x - least, each(flat(x - least).mean(1), x)) + EVENNESS
-    lengths = 1 / (1 + operator.A_adjoint(weights * operator.A(brightness)).clamp_min(0) / brightness)
-    del brightness
+    lengths = _step_lengths(fidelity, x - least, weights)
     for k in range(steps):
         slope = operator.A_adjoint(weights * (operator.A(ahead) - signal)) + ahead - z
         x, ahead = torch.addcmul(ahead, lengths, slope, value=-1).clamp_min(least), x
@@ -38,18 +39,45 @@ def bounded_step(fidelity: Fidelity, guess: Tensor, z: Tensor, gamma: float, ste
     return x
 
 
-class Floored(Fidelity):
-    """g plus `weight` / 2 times the squared depth below the floor: positivity for a solver that needs a smooth g."""
+def _step_lengths(fidelity: Fidelity, brightness: Tensor, weights: Tensor | float) -> Tensor:
+    """As in Richardson-Lucy, they grow with the brightness p: if A >= 0, the diagonal A'WAp / p lies above A'WA."""
+    operator = fidelity.operator
+    if isinstance(fidelity, Floored) and fidelity.largest_eigenvalue:
+        return 1 / (1 + fidelity.largest_eigenvalue * torch.as_tensor(weights).max().to(brightness))
+    p = ratio(brightness, each(flat(brightness).mean(1), brightness)) + EVENNESS
+    return 1 / (1 + operator.A_adjoint(weights * operator.A(p)).clamp_min(0) / p)
 
-    def __init__(self, inner: Fidelity, weight: float) -> None:
-        super().__init__(inner.operator, inner.y)
-        self.inner, self.weight, self.least = inner, weight, inner.least
-        self.gaussian, self.is_like_squares = inner.gaussian, inner.is_like_squares
-        self.conditioning = inner.conditioning
 
-    @property
-    def signal(self) -> Tensor:
-        return self.inner.signal
+@dataclass(frozen=True)
+class Sparsity:
+    """A penalty of strength log(knee + brightness) on each voxel's neighbourhood, for each unit of the data's weight.
+
+    It is steepest in the dark, so it gathers haze into the objects. Candes, Wakin and Boyd 2008.
+    """
+
+    strength: float
+    knee: float
+
+    def slope(self, brightness: Tensor) -> Tensor:
+        around = avg_pool3d(pad(brightness, (1,) * 6, mode="replicate"), 3, 1)
+        return self.strength / (self.knee + around.clamp_min(0))
+
+
+class Floored(FidelityWrapper):
+    """g plus `weight` / 2 times the squared depth below the floor, which is convex and smooth if g is.
+
+    A run with rough proximal steps keeps to the floor exactly, and those steps also have the penalty `sparsity`.
+    """
+
+    least: float
+    sparsity: Sparsity | None = None
+
+    def __init__(self, inner: Fidelity, weight: float, largest_eigenvalue: float | None = None) -> None:
+        """`largest_eigenvalue` is given for an operator with negative entries, whose steps it must then bound."""
+        super().__init__(inner)
+        self.weight, self.largest_eigenvalue = weight, largest_eigenvalue
+        if inner.least_squares:
+            self._prox_effort = 2.0
 
     def value(self, blocks: Blocks) -> Tensor:
         return self.inner.value(blocks) + self.weight * norm(self._below(blocks["x"])) ** 2 / 2
@@ -60,20 +88,20 @@ class Floored(Fidelity):
     def smoothness(self, block: str) -> float:
         return self.inner.smoothness(block) + self.weight
 
-    def curvature(self, block: str) -> float:
-        return self.inner.curvature(block)
+    def structure(self) -> Curvature:
+        of_inner: Curvature = self.inner.structure()  # type: ignore[attr-defined]
+        return Curvature(of_inner.factor * self.smoothness("x") / self.inner.smoothness("x"))
 
-    def mean_curvature(self) -> float:
-        return self.inner.mean_curvature()
-
-    def precisions(self, x: Tensor) -> Tensor | float:
-        return self.inner.precisions(x)
-
-    def start(self) -> Blocks:
-        return self.inner.start()
-
-    def with_data(self, y: Tensor) -> "Floored":
-        return Floored(self.inner.with_data(y), self.weight)
+    def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
+        if self.sparsity:
+            # It acts on the light that is detected, or it would empty the voxels that the data barely hold.
+            seen = self.operator.A_adjoint(torch.ones_like(self.y))
+            z = z - gamma * self.mean_curvature() * (seen / seen.max()) * self.sparsity.slope(guess - self.least)
+        return guess.lerp(bounded_step(self, guess, z, gamma), RELAXATION)
 
     def _below(self, x: Tensor) -> Tensor:
-        return (x - (self.least or 0.0)).clamp_max(0)
+        return (x - self.least).clamp_max(0)
+
+
+def is_floored_least_squares(fidelity: Fidelity) -> bool:
+    return type(fidelity) is Floored and fidelity.inner.least_squares

@@ -10,7 +10,6 @@ from torch import Tensor
 from .errors import InputError, times
 from .fidelity import Blocks, Fidelity
 from .operator import Operator
-from .positivity import bounded_step
 from .prior import Prior
 
 
@@ -65,8 +64,6 @@ class Problem:
     def prox(self, z: Tensor, gamma: float, guess: Tensor | None = None) -> Tensor:
         """The data prox: argmin of |x - z|^2 / 2 + gamma g(x). `guess` is a point near the answer."""
         if self.rough_prox and guess is not None:
-            if self.fidelity.least is not None:
-                return bounded_step(self.fidelity, guess, z, gamma)
             return self.fidelity.prox_from(guess, z, gamma)
         return self.fidelity.prox(z, gamma)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .fidelity import Blocks
+from .positivity import Sparsity
 from .prior import Prior
 from .problem import Pace, Problem
 from .solver import Solver, State
@@ -47,6 +48,8 @@ class Schedule:
     """For the short default run, which the bundled network `unrolled` was trained to make."""
     data_weight: float | None = None
     """The step times lambda that goes with `level`."""
+    sparsity: Sparsity | None = None
+    """For a microscope stack, the penalty on haze in the data step."""
     warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)
     """For each block that has one, its prior at each iteration of the warm-up."""
     averaged_share: float = 0.0

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool3d
 
-from ..core.composition import Weighted
+from ..core.composition import Stack, Weighted
 from ..core.fidelity import Fidelity, working_eigenvalue
 from ..core.operator import Operator
 from ..core.positivity import bounded_step
-from ..core.tensors import middle_point, norm, ratio
+from ..core.tensors import middle_point, noise_like, norm, ratio
 from .conditions import Conditions
 
 ROUNDS = (5, 10, 20, 40, 40)
@@ -32,12 +32,19 @@ def finest_noise(fidelity: Fidelity, where_bright: bool = False) -> float:
 
     Shot noise grows with the light. `where_bright` gives it as it is in the objects, and not as it is on average.
     """
-    y = fidelity.signal
+    return _finest_noise(fidelity.operator, fidelity.signal, where_bright)
+
+
+def _finest_noise(operator: Operator, y: Tensor, where_bright: bool) -> float:
+    if isinstance(operator, Stack):
+        return max(_finest_noise(part, piece, where_bright) for part, piece in operator.pieces(y))
+    if not (seen := operator.measured(torch.ones_like(y))).all() and not isinstance(operator, Weighted):
+        return _noise_between_holes(y, seen)
     spread: Any = None
-    if isinstance(fidelity.operator, Weighted):  # whose weights are detail too
-        y, spread = ratio(y, root := fidelity.operator.root.like(y).expand_as(y)), root**-2
+    if isinstance(operator, Weighted):  # whose weights are detail too
+        y, spread = ratio(y, root := operator.root.like(y).expand_as(y)), root**-2
     detail, level = y, y
-    for axis in (-3, -2, -1):
+    for axis in range(2, y.ndim):
         if (inner := y.shape[axis] - 2) > 0:
             detail = detail.diff(2, axis) / math.sqrt(6)
             level = sum(level.narrow(axis, first, inner) for first in range(3))  # type: ignore[assignment]
@@ -50,15 +57,24 @@ def finest_noise(fidelity: Fidelity, where_bright: bool = False) -> float:
     return float(norm(detail)) / math.sqrt(detail.numel())
 
 
-def spreads_light(operator: Operator, like: Tensor) -> bool:
-    """Whether the measurements of a point are a real stack that is nowhere negative."""
-    response = operator.A(middle_point(like))
-    return response.ndim == like.ndim and not response.is_complex() and bool(response.min() >= -1e-5 * response.max())
+def _noise_between_holes(y: Tensor, seen: Tensor) -> float:
+    """A mask leaves few whole cubes, so this takes the differences along one axis, and their median against edges."""
+    is_whole = seen.unfold(-1, min(3, y.shape[-1]), 1).all(-1)
+    detail = y.diff(2)[is_whole] if y.shape[-1] > 2 else y[:0]
+    return float(detail.abs().median()) / (0.6745 * math.sqrt(6)) if detail.numel() else 0.0
+
+
+def negative_lobes(operator: Operator, like: Tensor) -> float:
+    """How much of the measurements of a point is negative, over what is positive. Infinite if they are complex."""
+    if (response := operator.A(middle_point(like))).is_complex():
+        return math.inf
+    return -float(response.clamp_max(0).sum()) / (float(response.clamp_min(0).sum()) or 1e-30)
 
 
 def darkest(fidelity: Fidelity) -> float:
     """A value that the image lies above, if the stack has a flat background; 0 if not; below 0 if it is signed."""
-    if isinstance(fidelity.operator, Weighted):  # under which no background is flat
+    if isinstance(fidelity.operator, Weighted) or not fidelity.operator.measured(torch.ones_like(fidelity.y)).all():
+        # Under weights or a mask, no background is flat.
         return 0.0
     signal, cell = fidelity.signal, [min(CELL, side) for side in fidelity.y.shape[2:]]
     means, chance = avg_pool3d(signal, cell), finest_noise(fidelity) / math.sqrt(math.prod(cell))
@@ -91,4 +107,6 @@ def measure_volume(fidelity: Fidelity, start: Tensor, noise: float, data_weight:
     amplitude = float(norm(departure)) ** 2 / (float(departure.abs().sum()) or 1.0)
     contrast = max(CONTRAST * amplitude, 1e-4 * float(image.abs().max())) or 1e-12
     lam = working_eigenvalue(fidelity, start)
-    return Conditions(noise / math.sqrt(lam), contrast, 0.0, data_weight, lam, is_stack=True)
+    white = noise_like(start, seed=0).sgn()
+    coverage = float(norm(fidelity.operator.A(white)) ** 2 / norm(white) ** 2) * start.numel() / image.numel() / lam
+    return Conditions(noise / math.sqrt(lam), contrast, min(1.0, coverage), data_weight, lam, is_stack=True)

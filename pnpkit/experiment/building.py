@@ -13,7 +13,6 @@ from ..core.errors import InputError, suggest
 from ..core.fidelity import Blocks, Fidelity
 from ..core.limits import require_memory
 from ..core.operator import Operator
-from ..core.positivity import STIFFNESS, Floored
 from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.schedule import Schedule
@@ -27,7 +26,7 @@ from ..spec.model import Spec
 from .blind_run import blind_run
 from .context import Context
 from .first_image import FirstImage
-from .floor import tell_of_floor, with_floor
+from .floor import floored_for, with_floor
 from .groups import Group
 from .survey import Survey
 from .value_range import usual_range, value_range
@@ -79,10 +78,7 @@ class Builder:
         is_rough = spec.solver.leaves_step_to_schedule and schedule.is_fixed
         problem = Problem(fidelity, {name: parts[0] for name, parts in built.items()}, rough_prox=is_rough)
         solver = self._ready(solver, problem, start, schedule)
-        if fidelity.least is not None:
-            tell_of_floor(fidelity.least, schedule.is_fixed or isinstance(solver, Minimiser), survey)
-            if isinstance(solver, Minimiser):
-                problem = replace(problem, fidelity=Floored(fidelity, STIFFNESS / solver.step_size(problem)))
+        problem = floored_for(problem, solver, schedule, survey)
         setup = Setup(problem, solver, start, None, None, schedule, spikes, restart)
         if not self._blind_run:
             return setup

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 
 from ..core.operator_tools import PROX_ITERATIONS
+from ..core.positivity import is_floored_least_squares
 from ..core.tensors import noise_like
 from .certificates.operators import on_all_images
 from .certificates.priors import proved_averaged, proved_lipschitz
@@ -121,6 +122,11 @@ def prox_is_exact(study: Study) -> Premise:
     """Convergence survives errors in the prox only if they are summable, so they must be at the level of rounding."""
     name, setup, gamma = "the data prox is exact", study.working.image(0), study.step_size
     problem, z = setup.problem, setup.start["x"]
+    if is_floored_least_squares(problem.fidelity):
+        if problem.rough_prox:
+            failing = "on a stack, the schedule's long step takes only a few steps towards the prox"
+            return Premise(name, failing, remedy="use pnp_pgm, or give pnp_admm a step")
+        return Premise(name, certified=vouched(study, problem.fidelity))
     if not problem.fidelity.least_squares:
         return Premise(name, "this fidelity's prox is solved in a fixed number of steps, and so is not exact")
     lam, is_proved = lambda_bound(study), vouched(study, problem.fidelity)

@@ -28,7 +28,7 @@ def faint_network():
 def test_the_defaults_beat_richardson_lucy_at_its_best():
     counts, truth = recorded(SPECIMEN, psf := widefield((9, 9, 9)))
     (item,) = pnpkit.solve(data={"measurements": counts}, operator={"type": "blur", "kernel": psf})
-    assert error(item.image.cpu() - 10, truth) < 0.8 * best_richardson_lucy(counts, psf, 10, truth)
+    assert error(item.image.cpu() - 10, truth) < 0.75 * best_richardson_lucy(counts, psf, 10, truth)
     assert item.image.min() >= 0 and not item.warnings
 
 
@@ -157,10 +157,48 @@ def test_the_prox_of_counts_is_nowhere_negative():
 
 
 @pytest.mark.parametrize("prior", ["learned", "wavelet"])
-def test_the_floor_is_claimed_only_by_a_run_that_keeps_to_it(prior):
+def test_a_run_that_may_cross_the_floor_says_so(prior):
     (item,) = pnpkit.solve(data={"images": SMALL, "noise": 0.02}, prior=prior, **QUICK)
     (sentence,) = (sentence for sentence in item.inferred if "below" in sentence)
-    assert ("is taken to be" in sentence) == bool(item.image.min() >= 0) == (prior == "learned")
+    assert ("may cross" not in sentence) == bool(item.image.min() >= 0) == (prior == "learned")
+
+
+@pytest.mark.parametrize(
+    ("prior", "solver"), [("certified", "pnp_pgm"), ("tv", "pnp_pgm"), ("wavelet", "pnp_pgm"), ("wavelet", "pnp_admm")]
+)
+def test_a_fixed_point_is_better_than_its_start(prior, solver):
+    counts, truth = recorded(SPECIMEN[3:13, 6:18, 6:18], psf := widefield((5, 5, 5)), peak=100)
+    parts = {"operator": {"type": "blur", "kernel": psf}, "solver": {"type": solver, "tol": 1e-4}}
+    (item,) = pnpkit.solve(data={"measurements": counts}, prior=prior, **parts)
+    assert error(item.image.cpu() - 10, truth) < error(item.start.cpu() - 10, truth)
+    assert item.stop == "converged" and item.image.min() > -0.03 * item.image.max() and not item.warnings
+
+
+@pytest.mark.parametrize(
+    ("kind", "other"), [("chain", "downsample"), ("chain", "inpainting"), ("stack", BLUR | {"sigma": [0.6, 0.6, 1]})]
+)
+def test_a_composition_with_a_blur_keeps_to_the_floor(kind, other):
+    data = {"images": SPECIMEN[4:12, 6:18, 6:18], "noise": 0.01}
+    (item,) = pnpkit.solve(data=data, operator={"type": kind, "operators": [BLUR, other]})
+    assert item.image.min() >= 0 and item.psnr > item.start_psnr + 1 and not item.warnings
+
+
+def test_the_floors_penalty_has_an_exact_prox_and_a_true_bound_on_its_curvature():
+    problem = problem_of({"images": SMALL[:5, :5, :5].astype(float), "noise": 0.05}, BLUR, "identity")
+    z = torch.randn_like(problem.y)
+    x = problem.prox(z, 30)
+    assert x.min() < 0 and (x - z + 30 * problem.grad(x)).norm() < 1e-12 * z.norm()
+    hessian = dense(lambda v: problem.grad(v - 9) - problem.grad(0 * v - 9), z)
+    lam = float(torch.linalg.matrix_norm(dense(problem.operator.A, z), 2)) ** 2
+    bound = problem.fidelity.structure().factor * lam
+    assert float(torch.linalg.matrix_norm(hessian, 2)) == pytest.approx(bound, rel=1e-3)
+
+
+@pytest.mark.parametrize("step", [None, 5])
+def test_admm_on_a_stack_is_proved_only_with_the_exact_prox(step):
+    solver = {"type": "pnp_admm", "step": step, "max_iter": 3}
+    report = pnpkit.check(data=SMALL, operator=BLUR, prior="wavelet", solver=solver, checks=["adjoint"], budget=0.05)
+    assert ("DRS-AVG" in [found.result for found in report.guarantees if found.applies]) == bool(step)
 
 
 @pytest.mark.parametrize("nonnegative", [True, False])

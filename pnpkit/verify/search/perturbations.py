@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ...core.fidelity import Blocks, Fidelity
-from ...core.problem import Problem
+from ...core.fidelity import Blocks, Fidelity, FidelityWrapper
 from ...core.setup import Setup
 from ...core.tensors import dot, flat, noise_like, norm, unflat, unit
 from ...solvers.answer import as_result, final_blocks
@@ -31,13 +30,12 @@ class Answer:
     stop: Stop
 
 
-class _Pulled(Fidelity):
+class _Pulled(FidelityWrapper):
     """g(x) - <force, x>."""
 
     def __init__(self, inner: Fidelity, force: Tensor) -> None:
-        super().__init__(inner.operator, inner.y)
-        self.inner, self.force = inner, force
-        self.gaussian, self.is_like_squares = inner.gaussian, inner.is_like_squares
+        super().__init__(inner)
+        self.force = force
 
     def value(self, blocks: Blocks) -> Tensor:
         return self.inner.value(blocks) - dot(self.force, blocks["x"])
@@ -49,22 +47,7 @@ class _Pulled(Fidelity):
         return self.inner.prox(z + gamma * self.force, gamma)
 
     def prox_from(self, guess: Tensor, z: Tensor, gamma: float) -> Tensor:
-        return Problem(self.inner, {}, rough_prox=True).prox(z + gamma * self.force, gamma, guess)
-
-    def smoothness(self, block: str) -> float:
-        return self.inner.smoothness(block)
-
-    def curvature(self, block: str) -> float:
-        return self.inner.curvature(block)
-
-    def mean_curvature(self) -> float:
-        return self.inner.mean_curvature()
-
-    def finished(self, x: Tensor) -> Tensor:
-        return self.inner.finished(x)
-
-    def start(self) -> Blocks:
-        return self.inner.start()
+        return self.inner.prox_from(guess, z + gamma * self.force, gamma)
 
 
 def _answer(setup: Setup, fidelity: Fidelity) -> Answer:

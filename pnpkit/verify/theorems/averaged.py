@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from ...core.positivity import is_floored_least_squares
 from ...core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent, Scheme
 from .. import premises
 from ..study import Study
@@ -14,7 +15,8 @@ class Averaged(Theorem):
     schemes: tuple[type[Scheme], ...] = (ProximalGradient, HalfQuadratic, RedDescent)
 
     def premises(self, study: Study) -> Iterator[Premise]:
-        study.require_least_squares()
+        if not is_floored_least_squares(study.working.problem.fidelity):  # the proof needs only a convex, smooth g
+            study.require_least_squares()
         yield premises.averaged(study, study.require_a_scheme().theta)
         yield premises.step_is_safe(study)
 

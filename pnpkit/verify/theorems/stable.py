@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from ...core.composition import Weighted
+from ...core.positivity import is_floored_least_squares
 from ...core.schemes import DouglasRachford, HalfQuadratic, ProximalGradient, RedDescent
 from ..certificates.operators import on_all_images
 from ..certificates.priors import proved_lipschitz
@@ -49,6 +50,8 @@ def _by_monotony(study: Study) -> _Limit | None:
 
 def _by_contraction(study: Study) -> _Limit | None:
     """|h| <= c |h| + K |what dy adds to one step|."""
+    if not study.working.problem.fidelity.least_squares:
+        return None
     scheme, rate, spectrum = rated(study), study.shared(proved_rate), on_all_images(study.of_operator)
     lipschitz = proved_lipschitz(study.of_prior, scheme.shift)
     if not (rate and rate.certified and rate.contracts and rate.c < 1 and spectrum) or lipschitz is None:
@@ -70,7 +73,9 @@ class Stable(Theorem):
     schemes = (ProximalGradient, HalfQuadratic, DouglasRachford, RedDescent)
 
     def premises(self, study: Study) -> Iterator[Premise]:
-        study.require_least_squares()
+        # The gradient of the floor's penalty is monotone, so it only adds to the prior's side of the inequality.
+        if type(study.scheme) is HalfQuadratic or not is_floored_least_squares(study.working.problem.fidelity):
+            study.require_least_squares()
         kind, proofs = (
             kind_of_prior(float(_theta(study))),
             [prior_proof(study.of_prior), operator_proof(study.of_operator)],

@@ -32,6 +32,8 @@ class ShrinkageConfig(PriorConfig):
     usual: ClassVar[float]
     for_light: ClassVar[float]
     """Its strength over the variance of the noise divided by the contrast, which is how Bayes' rule has it."""
+    for_stacks: ClassVar[float]
+    """Its strength over the level that an averaged denoiser would get."""
 
     @property
     def amplitude(self) -> float:
@@ -41,6 +43,8 @@ class ShrinkageConfig(PriorConfig):
         if super().amplitude or not ctx.is_light:
             return self.amplitude
         level, contrast = ctx.schedule(is_averaged=True).level or 0.0, ctx.conditions().contrast
+        if ctx.conditions().is_stack:
+            return self.for_stacks * level
         return self.for_light * level**2 / math.hypot(contrast, 3 * level)
 
 
@@ -48,7 +52,7 @@ class TvConfig(ShrinkageConfig):
     """Isotropic total-variation denoising of each channel, solved to a tolerance."""
 
     type: Literal["tv"] = "tv"
-    strength, usual, for_light = "weight", 0.01, 2.0
+    strength, usual, for_light, for_stacks = "weight", 0.01, 2.0, 11.0
     weight: AutoOrPositive = Field(
         "auto",
         description="D(z) minimises |x - z|^2 / 2 + weight TV(x). auto is 0.01, or follows the noise of photons.",
@@ -66,7 +70,7 @@ class WaveletConfig(ShrinkageConfig):
     """Soft thresholding of the details in a periodic wavelet basis that is orthogonal at any image size."""
 
     type: Literal["wavelet"] = "wavelet"
-    strength, usual, for_light = "threshold", 0.02, 4.0
+    strength, usual, for_light, for_stacks = "threshold", 0.02, 4.0, 9.0
     threshold: AutoOrPositive = Field(
         "auto", description="How far each detail moves towards zero. auto is 0.02, or follows the noise of photons."
     )
