@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..core.errors import times
+from ..core.positivity import is_floored_least_squares
 from ..core.schemes import Scheme
 from ..core.setup import Setup
 from ..core.structure import Convolutional, Differentiable, Linear, Wrapped
@@ -207,6 +208,8 @@ class Study:
         return self.scheme
 
     def require_least_squares(self) -> None:
+        if is_floored_least_squares(self.working.problem.fidelity):
+            raise NotApplicable("the theory assumes least squares without a floor, which data.nonnegative: false gives")
         if not self.working.problem.fidelity.least_squares:
             raise NotApplicable("the theory assumes a least-squares fidelity")
 
