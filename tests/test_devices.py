@@ -1,6 +1,5 @@
 """Meta tensors hold no values, so reading one, which on a GPU is a synchronisation, raises."""
 
-import copy
 import types
 from dataclasses import replace
 
@@ -89,8 +88,9 @@ VOLUMES = {
 @pytest.mark.parametrize("name", VOLUMES)
 def test_a_stage_of_a_volume_or_of_colour_stays_on_the_device(name):
     setup = pnpkit.build(**VOLUMES[name], dtype="float64", device="cpu")  # meta tensors have no bfloat16 autocast
-    fidelity = copy.copy(setup.problem.fidelity)
-    vars(fidelity).update({key: part.to("meta") for key, part in vars(fidelity).items() if torch.is_tensor(part)})
+    fidelity = setup.problem.fidelity.with_data(setup.problem.y)
+    for term in (fidelity, getattr(fidelity, "inner", fidelity)):
+        vars(term).update({key: part.to("meta") for key, part in vars(term).items() if torch.is_tensor(part)})
     problem = replace(setup.problem, fidelity=fidelity, priors={"x": setup.schedule.warm_up["x"][1]})
     state = {key: part.to("meta") for key, part in setup.solver.init(setup.problem, setup.start).items()}
     setup.solver.step(setup.problem, setup.solver.init(setup.problem, setup.start))

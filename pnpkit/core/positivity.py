@@ -50,7 +50,7 @@ def _step_lengths(fidelity: Fidelity, brightness: Tensor, weights: Tensor | floa
 
 @dataclass(frozen=True)
 class Sparsity:
-    """A penalty of strength log(knee + brightness) on each voxel's neighbourhood, for each unit of the data's weight.
+    """A penalty of strength log(knee + brightness) on each voxel's neighbourhood.
 
     It is steepest in the dark, so it gathers haze into the objects. Candes, Wakin and Boyd 2008.
     """
@@ -96,7 +96,7 @@ class Floored(FidelityWrapper):
         if self.sparsity:
             # It acts on the light that is detected, or it would empty the voxels that the data barely hold.
             seen = self.operator.A_adjoint(torch.ones_like(self.y))
-            z = z - gamma * self.mean_curvature() * (seen / seen.max()) * self.sparsity.slope(guess - self.least)
+            z = z - gamma * (seen / seen.max()) * self.sparsity.slope(guess - self.least)
         return guess.lerp(bounded_step(self, guess, z, gamma), RELAXATION)
 
     def _below(self, x: Tensor) -> Tensor:

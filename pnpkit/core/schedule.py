@@ -49,7 +49,7 @@ class Schedule:
     data_weight: float | None = None
     """The step times lambda that goes with `level`."""
     sparsity: Sparsity | None = None
-    """For a microscope stack, the penalty on haze in the data step."""
+    """For a microscope stack, the penalty on haze, for a data term whose typical curvature is 1."""
     warm_up: Mapping[str, Sequence[Prior]] = field(default_factory=dict)
     """For each block that has one, its prior at each iteration of the warm-up."""
     averaged_share: float = 0.0

@@ -50,7 +50,8 @@ def floored_for(problem: Problem, solver: Solver, schedule: Schedule, survey: Su
     )
     survey.once("floor told", lambda: survey.inferred.append(sentence))
     floored, is_descent = copy.copy(fidelity), isinstance(solver, Minimiser)
-    floored.sparsity = schedule.sparsity
+    if sparsity := schedule.sparsity:
+        floored.sparsity = replace(sparsity, strength=sparsity.strength * fidelity.mean_curvature())
     if is_descent:
         floored.weight = DESCENT_STIFFNESS / solver.step_size(problem)
     return replace(problem, fidelity=floored, rough_prox=survey.spec.solver.leaves_step_to_schedule and not is_descent)
