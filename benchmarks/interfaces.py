@@ -119,4 +119,6 @@ if __name__ == "__main__":
     if options.against and not (options.against / "pnpkit").is_dir():
         parser.error(f"{options.against} holds no folder pnpkit; name the root of a checkout")
     clock = processor_time if options.processor_time else time.perf_counter
-    whole_commands(Settings(options.data.resolve(), options.device), options.against and options.against.resolve(), clock)
+    whole_commands(
+        Settings(options.data.resolve(), options.device), options.against and options.against.resolve(), clock
+    )

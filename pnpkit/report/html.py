@@ -68,8 +68,12 @@ def _names(config: Mapping[str, Any]) -> str:
     return config["type"].removeprefix("pnpkit:") + inner
 
 
-def embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+def embedded(picture: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
+def chart_svg(panels: Sequence[charts.Panel]) -> bytes:
+    return template("chart.svg.jinja").render(panels=panels).encode()
 
 
 def _vary(values: Sequence[float]) -> bool:
@@ -111,7 +115,7 @@ def _charts(check: CheckResult, searched_mu: float | None, drawn: list[object]) 
         found.append(("Histogram of mu over sampled pairs", charts.histogram(samples, searched_mu, limit)))
     if "curves" in check.details and len(check.details["curves"]["error"]) > 1:
         found.append(("The error and its bounds, by iteration", charts.curves(check.details["curves"])))
-    return [(title, embedded(chart)) for title, chart in found]
+    return [(title, embedded(chart_svg(chart), "svg+xml")) for title, chart in found]
 
 
 def _pictures(check: CheckResult) -> list[dict[str, Any]]:

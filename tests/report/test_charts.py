@@ -1,20 +1,38 @@
+import math
+from xml.etree import ElementTree
+
 import pytest
 
 import pnpkit
 from pnpkit.report import charts
+from pnpkit.report.html import chart_svg
 from tests.helpers import picture
 
 
+def elements(panels, name):
+    return list(ElementTree.fromstring(chart_svg(panels)).iter(f"{{http://www.w3.org/2000/svg}}{name}"))
+
+
 @pytest.mark.parametrize(
-    "draw",
-    [lambda: charts.histogram([0.3, 0.4, 0.4], 1e-13, 1e-3), lambda: charts.curves({"error": [1, 0.1], "b": [2, 1]})],
+    ("panels", "entries"),
+    [
+        (charts.histogram([0.3, 0.4, 0.4], 1e-13, 1e-3), 3),
+        (charts.curves({"error": [1, 0.1], "a": [2, 1], "b": [2, 1e300], "c": [3, 2]}), 4),
+        (charts.curves({"error": [0, 0], "b": [1, math.inf]}), 1),
+    ],
 )
-def test_a_legend_covers_no_axes(draw, monkeypatch):
-    monkeypatch.setattr(charts, "png_of", lambda figure: figure)
-    figure = draw()
-    figure.draw_without_rendering()
-    (legend,) = figure.legends
-    assert not any(legend.get_window_extent().overlaps(axes.get_window_extent()) for axes in figure.axes)
+def test_a_legend_covers_no_axes(panels, entries):
+    legend = [group for group in elements(panels, "g") if group.get("class") == "legend"]
+    assert len(legend) == entries
+    assert all(float(entry.get("transform").rstrip(")").split()[1]) + 11 < charts.TOP for entry in legend)
+
+
+def test_a_curve_lies_at_the_ticks_of_its_values():
+    panels = charts.curves({"error": [100, 1, 0.01]})
+    (panel,), (curve, _) = panels, elements(panels, "polyline")
+    across, up = ({text: place for place, text in axis.ticks} for axis in (panel.x, panel.y))
+    assert curve.get("points").split() == [f"{across[x]},{up[y]}" for x, y in (("0", "2"), ("1", "0"), ("2", "-2"))]
+    assert across["0"] < across["2"] and up["2"] < up["-2"]
 
 
 @pytest.mark.parametrize(("operator", "drawn"), [("denoising", 0), ("mri", 1)])

@@ -24,9 +24,9 @@ class Step(pnpkit.Prior):
         return self.slope / 20 * torch.tanh(20 * (x - 0.5))
 
 
-def checked(prior, *checks, **parts):
+def checked(prior, *checks):
     data = torch.linspace(0, 1, 40 * 40).view(40, 40).numpy()
-    return pnpkit.check(data=data, operator="denoising", prior=prior, checks=list(checks), budget=0.5, **parts)
+    return pnpkit.check(data=data, operator="denoising", prior=prior, checks=list(checks), budget=0.5)
 
 
 def test_a_climb_finds_a_steep_constant_with_a_witness_of_the_whole_size():
@@ -78,10 +78,10 @@ def test_a_complex_cotangent_is_pulled_back_by_the_adjoint():
     assert torch.allclose(pulled_back(matrix @ x.requires_grad_(), x, y), matrix.mH @ y)
 
 
-def test_verify_imports_nothing_slow_that_it_does_not_need():
+def test_verify_imports_nothing_slow_that_it_does_not_need(tmp_path):
     program = (
-        "import sys, pnpkit; pnpkit.check(data={'sample': 'camera', 'crop': 16}, operator='mri', budget=0.1); "
-        "print(*sys.modules)"
+        "import sys, pnpkit; pnpkit.check(data={'sample': 'camera', 'crop': 16}, operator='mri', budget=0.1, "
+        "out='out'); print(*sys.modules)"
     )
-    imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert not {"torch._dynamo", "sympy", "scipy.stats", "matplotlib", "deepinv"} & set(imported.split())
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not {"torch._dynamo", "sympy", "scipy.stats", "matplotlib", "deepinv"} & set(done.stdout.split())

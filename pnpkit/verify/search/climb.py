@@ -21,9 +21,9 @@ STEEP = 3.0
 """A prior that stretches by this much is far from the premise of any theorem."""
 WINDOW, MARGIN = 24, 4
 """The two points agree on the margin, where the window's border is not the image's."""
-BACKGROUNDS = ("ramp", "picture", "flat", "ramp")
-PACES, DISTANCES = (0.015, 0.04, 0.008, 0.025), (0.07, 0.3, 0.03, 0.2)
-"""Of the climbers that start on those backgrounds, in ranges of the data. Networks differ in which suits them."""
+BACKGROUNDS = ("picture", "flat", "ramp")
+PACES, DISTANCES = (0.003, 0.04, 0.008, 0.025), (0.03, 0.3, 0.03, 0.2)
+"""Of the climbers that start at an edge and on those backgrounds, in ranges of the data. Networks differ in which suits them."""
 CLOSING = 0.27
 """What a hundred steps leave of the distance. A wide pair sees where the slopes lead, and a close one their top."""
 
@@ -72,13 +72,23 @@ def summit(study: Study) -> Pair | None:
     return None
 
 
+def _starts(scene: Scene, seed: int) -> tuple[Tensor, Tensor]:
+    """Windows, and directions in them. The first is one pixel in the black beside a bright edge."""
+    others = [Probe(row=50, background=kind, noise=2, seed=seed + k) for k, kind in enumerate(BACKGROUNDS, start=1)]
+    black = Probe(row=1, background="flat", noise=1, seed=seed)
+    x = corner(torch.cat([scene.point(probe) for probe in (black, *others)]), WINDOW).clone()
+    directions, middle = noise_like(x, seed + len(x)), (WINDOW - MARGIN) // 2
+    x[0, ..., middle + 3 :] += 0.7 * scene.range
+    directions[0], directions[0, :, middle, middle] = 0, 1
+    return x, directions
+
+
 def _climbed(study: Study, scene: Scene) -> Pair | None:
-    probes = [Probe(row=50, background=kind, noise=2, seed=study.seed + k) for k, kind in enumerate(BACKGROUNDS)]
-    x = corner(torch.cat([scene.point(probe) for probe in probes]), WINDOW)
+    x, directions = _starts(scene, study.seed)
     free = torch.zeros_like(x[:1].real)
     free[..., :-MARGIN, :-MARGIN] = 1
     pace, distance = (scene.range * free.new_tensor(values) for values in (PACES, DISTANCES))
-    climbers = _Climbers.at_rest(x, unit(free * noise_like(x, study.seed + len(x))), pace, distance)
+    climbers = _Climbers.at_rest(x, unit(free * directions), pace, distance)
     # Each leg ends with the best climber alone. The short ones cost little where the prior turns out not to be steep.
     for steps, least, brakes in ((20, 1.0, False), (30, STEEP / 2, False), (130, STEEP, True)):
         ratio, climbers = _leg(study, climbers, free, study.effort(steps, scene.shape), brakes)

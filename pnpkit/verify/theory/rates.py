@@ -65,15 +65,21 @@ def last_below_one(rate: Callable[[float], float], inside: float, outside: float
     return inside
 
 
+def _lowest(rate: Callable[[float], float], low: float, high: float) -> float:
+    """Where it is least, on a grid that closes in on that place. scipy's minimisers are slow to import."""
+    for _ in range(20):
+        best, spacing = min(np.linspace(low, high, 9).tolist(), key=rate), (high - low) / 8
+        low, high = max(low, best - spacing), min(high, best + spacing)
+    return best
+
+
 def steps_below_one(rate: Callable[[float], float], lam: float) -> tuple[float, float] | None:
     """For a rate that first falls with the step and then rises, and so is below 1 on one interval at most."""
     grid = (np.logspace(-8, 8, 65) / lam).tolist()
     if math.isinf(rate(best := min(grid, key=rate))):
         return None
     if rate(best) >= 1:
-        from scipy.optimize import fminbound  # slow to import, and seldom needed
-
-        best = float(fminbound(rate, best / 2, best * 2, xtol=1e-12 * best))
+        best = _lowest(rate, best / 2, best * 2)
     if rate(best) >= 1:
         return None
     low, high = (None if rate(end) < 1 else last_below_one(rate, best, end) for end in (grid[0], grid[-1]))
