@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import pnpkit
+from pnpkit.experiment.verification import Verification
 from pnpkit.plugins.priors.wavelet import WaveletShrinkage
 from pnpkit.verify.certificates.conv import ChainCertificate, Torus
 from tests.helpers import Residual, chain, check_one, dense, picture, prior_of
@@ -33,13 +34,14 @@ def test_no_search_beats_a_certificate(widths, kernel, activation, size, gain, s
     torch.manual_seed(seed)
     module = Residual(chain(1, *widths, 1, activation=activation, kernel=kernel), gain)
     parts = {"data": picture(*size), "operator": "inpainting", "prior": module, "budget": 0.3}
-    first = pnpkit.check(**parts, checks=["residual_lipschitz", "nonexpansive"])
-    found = first.checks[0].constants["alpha"]
-    tuned = pnpkit.check(**parts, checks=[{"type": "residual_lipschitz", "max": 1.001 * found.lower}])
-    for result in (*first.checks[:2], tuned.checks[0]):
+    first = Verification(pnpkit.load(**parts, checks=["residual_lipschitz", "nonexpansive"]))
+    of_r, of_d = first.run_one(0), first.run_one(1)
+    found = of_r.constants["alpha"]
+    tuned = check_one({"type": "residual_lipschitz", "max": 1.001 * found.lower}, **parts)
+    for result in (of_r, of_d, tuned):
         (interval,) = result.constants.values()
         assert interval.lower <= interval.upper
-    assert tuned.checks[0].constants["alpha"].upper <= found.upper
+    assert tuned.constants["alpha"].upper <= found.upper
 
 
 @pytest.mark.parametrize("seed", range(4))

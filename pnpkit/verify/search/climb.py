@@ -23,7 +23,7 @@ WINDOW, MARGIN = 24, 4
 """The two points agree on the margin, where the window's border is not the image's."""
 BACKGROUNDS = ("picture", "flat", "ramp")
 PACES, DISTANCES = (0.003, 0.04, 0.008, 0.025), (0.03, 0.3, 0.03, 0.2)
-"""Of the climbers that start at an edge and on those backgrounds, in ranges of the data. Networks differ in which suits them."""
+"""Of the climbers that start at an edge and on those backgrounds, in ranges of the data."""
 CLOSING = 0.27
 """What a hundred steps leave of the distance. A wide pair sees where the slopes lead, and a close one their top."""
 
