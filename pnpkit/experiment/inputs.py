@@ -86,8 +86,9 @@ def read_inputs(spec: Spec, reader: Reader, place: tuple[str, ...] = ()) -> list
     sources = data.measurements or data.images or [_sample(str(data.sample))]
     is_volume = len(data.axes or "") == 4 or bool(data.measurements and spec.operator.slice_dims == 3)
     axes, inputs = "zyx" if data.sample == "beads" else data.axes, []
+    usual_key = "kspace" if data.measurements and isinstance(spec.operator, KSpaceConfig) else None  # as in fastMRI
     with spec.blame(*(place or ("data", key))):
-        for source, image in reader.images(sources if is_volume else unbatched(sources), axes):
+        for source, image in reader.images(sources if is_volume else unbatched(sources), axes, usual_key):
             if image.map_sets > 1:
                 raise InputError(
                     f"{source} has {image.map_sets} sets along BART's dimension 4, which is for coil maps; take one "

@@ -1,11 +1,17 @@
 """What the formats of several arrays share: choosing one by `key` or `index`."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, suggest
+
+
+class SeveralArrays(InputError):
+    """A file holds several arrays, and no key chose one."""
+
+    names: Sequence[str] = ()
 
 
 def require_key(file: Path, names: Iterable[str], key: str | None) -> str:
@@ -16,7 +22,12 @@ def require_key(file: Path, names: Iterable[str], key: str | None) -> str:
         raise InputError(f"{file} holds no array of numbers; save one in it")
     listed = ", ".join(names)
     if key is None:
-        raise InputError(f"{file} holds several arrays ({listed}); choose one with {{file: ..., key: NAME}}")
+        error = SeveralArrays(
+            f"{file} holds several arrays ({listed}); choose one with {{file: ..., key: NAME}}, "
+            "or on the command line by adding .key to the option, as in --set data.measurements.key=NAME"
+        )
+        error.names = names
+        raise error
     raise InputError(f'{file} has no array "{key}", only {listed}; {suggest(key, names)}')
 
 

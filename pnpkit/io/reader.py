@@ -19,6 +19,7 @@ from ..registry import ArraySource
 from . import dicom
 from .atomic import sha256
 from .checkpoints import Checkpoint, remembered_checkpoint
+from .containers import SeveralArrays
 from .files import read_image, selected
 
 
@@ -45,18 +46,32 @@ class Reader:
             self._images[key] = image
         return image
 
-    def images(self, sources: Sequence[ArraySource], axes: str | None = None) -> Iterator[tuple[ArraySource, Image]]:
-        """One for each source, but one for each series where the sources name all the DICOM files of a folder."""
+    def images(
+        self, sources: Sequence[ArraySource], axes: str | None = None, usual_key: str | None = None
+    ) -> Iterator[tuple[ArraySource, Image]]:
+        """One for each source, but one for each series where the sources name all the DICOM files of a folder.
+
+        `usual_key` is the array to take from a file that holds several, if the source names none.
+        """
         series = self._series(sources)
         for source in sources:
             files = series.get(source.file) if source.file and source.key is None else None
             if files is None or len(files) == 1:
-                yield source, self.image(source, axes, keep=False)
+                yield source, self._image_or_usual(source, axes, usual_key)
             elif files:
                 require_entries((len(files), *self.image(ArraySource(file=files[0])).values.shape[1:]), files[0].parent)
                 whole = dicom.joined([self.image(ArraySource(file=file), keep=False) for file in files], files)
                 folder = ArraySource.model_construct(file=files[0].parent, index=source.index)
                 yield folder, selected(whole, source.index, axes, folder)
+
+    def _image_or_usual(self, source: ArraySource, axes: str | None, usual_key: str | None) -> Image:
+        try:
+            return self.image(source, axes, keep=False)
+        except SeveralArrays as error:
+            if usual_key not in error.names:
+                raise
+        image = self.image(source.model_copy(update={"key": usual_key}), axes, keep=False)
+        return image.noting(f"Of the file's arrays, only {usual_key} was read; data.measurements.key names another.")
 
     def _series(self, sources: Sequence[ArraySource]) -> dict[Path, list[Path]]:
         """A series stands under its first file. Its others, and DICOM files without an image, have an empty list."""

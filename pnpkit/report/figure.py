@@ -118,7 +118,8 @@ def reconstruction_figure(item: Reconstruction) -> bytes:
         axes.plot(np.log10(item.history), linewidth=1)
     axes.set(xlabel="iteration", ylabel="log10 residual")
     misfit = "" if item.misfit is None else f", misfit {item.misfit:.2g}"
-    axes.set_title(f"{item.stop} after {item.iterations} iterations{misfit}", fontsize=9)
+    axes.locator_params("x", integer=True)
+    axes.set_title(f"{item.stop} after {item.iterations} iteration{'s' * (item.iterations != 1)}{misfit}", fontsize=9)
     return png_of(whole)
 
 

@@ -72,6 +72,17 @@ def test_fastmri_slices_are_never_coils(tmp_path):
     assert slices(tmp_path / "out/a.h5").shape == (3, 1, 12, 15)
 
 
+def test_only_an_mri_operator_takes_the_array_kspace_unasked(tmp_path):
+    with h5py.File(file := tmp_path / "a.h5", "w") as store:
+        store.update({"kspace": STACK + 1j, "mask": np.ones(15), "ismrmrd_header": "<xml/>"})
+    (entry,) = entries(file, "parallel_mri", "measurements")
+    assert_allclose(entry.measured[:, 0], STACK + 1j)
+    assert "only kspace was read" in entry.inferred[0]
+    for operator, source in [("mri", "images"), ("denoising", "measurements")]:
+        with pytest.raises(pnpkit.InputError, match=r"several arrays .* --set data.measurements.key=NAME"):
+            entries(file, operator, source)
+
+
 def test_ismrmrd_is_named(tmp_path):
     record = np.dtype([("head", [("version", "u2")]), ("traj", h5py.vlen_dtype("f4")), ("data", h5py.vlen_dtype("f4"))])
     with h5py.File(file := tmp_path / "a.h5", "w") as store:
