@@ -46,7 +46,8 @@ def junit_xml(report: Report) -> bytes:
 
 
 def markdown(report: Report) -> str:
-    lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", "", _escaped(report.convergence), ""]
+    opening = report.convergence if report.ok else report.answer
+    lines = [f"## pnpkit verify: {'ok' if report.ok else 'not ok'}", "", _escaped(opening), ""]
     lines += [f"Next: {_escaped(report.advice)}.", ""]
     lines += [f"- **{_escaped(g.title)}** ({g.headline}): {_escaped(text)}" for g, text in answers(report)]
     lines += ["", "| Check | Verdict | Summary |", "|---|---|---|"]

@@ -52,3 +52,11 @@ def test_a_shared_histogram_and_a_shared_reason_appear_once(tmp_path):
     sharing = [guarantee for guarantee in report.shown if "Remedy: use acceleration" in guarantee.summary]
     assert len(sharing) > 2 and page.count("Remedy: use acceleration") == 1
     assert page.count("for the reason given under Convergence") == len(sharing) - 1
+
+
+def test_a_verdict_that_was_not_the_expected_one_is_red_and_opens_the_report(tmp_path):
+    checks = [{"type": "adjoint", "expect": "certified"}]
+    pnpkit.check(data=picture(), operator="mri", prior="wavelet", checks=checks, budget=0.1, out=tmp_path)
+    page, summary = ((tmp_path / name).read_text(encoding="utf-8") for name in ("report.html", "report.md"))
+    assert '"badge failed">passed (expected certified)' in page
+    assert all("not ok: the check adjoint is passed (expected certified)" in text for text in (page, summary))

@@ -34,7 +34,7 @@ class ErrorBound(Check):
         details["curves"] = {name: [scale * value for value in values] for name, values in curves.items()}
         if result.violation:
             return Outcome("failed", violation_summary(result, study), witness=result.witness, details=details)
-        mu = Interval(None, least_mu(followed(study)), "the iterates followed, each with its anchor", is_minimum=True)
+        mu = Interval(None, least_mu(followed(study)), "each iterate and its reference image", is_minimum=True)
         constants, informative = {}, False
         sentences = [f"the error bounds hold at {result.count} steps"]
         if isinstance(study.scheme, RatedScheme):

@@ -248,7 +248,7 @@ def sampled_rate(study: Study) -> Rate:
         return _rate(
             study, lambda _: growth, k, False, f"{origin}, and a step magnifies some disturbances of the result"
         )
-    source = f"{origin}, and mu = {mu:.4g} between the iterates and their anchor, at this step"
+    source = f"{origin}, and mu = {mu:.4g} between the iterates and their reference image, at this step"
     return _rate(study, lambda gamma: k * q(gamma) if math.isfinite(k) else k, k, False, source)
 
 
