@@ -34,6 +34,11 @@ class JointSteps(Solver):
         other.sweep = iteration
         return other
 
+    @property
+    def is_over(self) -> bool:
+        """The driver asks for one sweep more, whose residual would mean nothing here."""
+        return self.sweep == self.sweeps
+
     def falling(self, first: float, last: float, share: float = 1.0) -> float:
         """A level that falls geometrically over this share of the sweeps, and then stays."""
         return first * (last / first) ** min(1.0, self.sweep / max(1.0, share * (self.sweeps - 1)))
@@ -47,8 +52,9 @@ class JointSteps(Solver):
 class JointPrior(Prior):
     """The prior of a block of the operator, which brings its own joint steps. As a map it serves the plain form."""
 
-    sweeps: int
-    """How many of those a run has by default."""
+    @abstractmethod
+    def sweeps(self, problem: Problem) -> int:
+        """How many of those a run has by default."""
 
     @abstractmethod
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps: ...

@@ -59,7 +59,7 @@ class BlindRun:
         prior, sweeps, phases = problem.priors.get(self.joint or ""), 0, list[Phase]()
         is_long = self.leaves_step_to_schedule and bool(planned.data_weight)
         if isinstance(prior, JointPrior):
-            sweeps, solver = prior.sweeps * self.estimates_jointly, solver.holding(str(self.joint))
+            sweeps, solver = prior.sweeps(problem) * self.estimates_jointly, solver.holding(str(self.joint))
             length = planned.length
             if limit is not None:
                 sweeps = limit * sweeps // (sweeps + length) if planned.averaged_share else min(sweeps, limit // 2)

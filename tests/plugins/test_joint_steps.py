@@ -12,6 +12,7 @@ from torch.nn.functional import avg_pool2d, conv2d, pad
 import pnpkit
 from pnpkit.core.tensors import noise_like
 from pnpkit.plugins.operators import coils
+from pnpkit.plugins.operators.coil_search import has_a_bare_centre
 from pnpkit.plugins.operators.fourier import to_kspace
 from pnpkit.plugins.operators.kernel_evidence import Evidence
 from pnpkit.plugins.operators.kernel_likelihood import BlurredWindow
@@ -183,12 +184,21 @@ def head(lines, factor=3):
     return x, maps, to_kspace(maps * x * torch.exp(1j * axis), centred=True) * mask
 
 
-def test_two_central_lines_are_enough_and_none_bring_a_warning():
-    x, _, y = head(2)
+@pytest.mark.parametrize(("lines", "most"), [(2, 0.06), (0, 0.1)])
+def test_a_bare_centre_is_enough_and_brings_a_warning(lines, most):
+    x, _, y = head(lines)
     (item,) = pnpkit.solve(data={"measurements": y}, operator="blind_mri")
-    assert distance(item.image.abs(), x) < 0.06
-    (item,) = pnpkit.solve(data={"measurements": head(0)[2]}, operator="blind_mri", solver={"max_iter": 2})
+    assert distance(item.image.abs(), x) < most
     assert any("aliases" in warning for warning in item.warnings)
+
+
+@pytest.mark.parametrize(
+    ("factor", "lines", "is_bare"), [(4, 2, 1), (4, 4, 1), (4, 6, 0), (8, 6, 1), (8, 12, 0), (1, 0, 0)]
+)
+def test_the_centre_must_be_wider_than_the_step_between_lines(factor, lines, is_bare):
+    offsets = torch.arange(61) - 30
+    mask = ((offsets % factor == 0) | ((offsets >= -lines // 2) & (offsets < lines // 2))).expand(40, -1)
+    assert has_a_bare_centre(mask, True) == has_a_bare_centre(torch.fft.ifftshift(mask.T), False) == is_bare
 
 
 def test_old_maps_of_another_size_and_layout_are_mended():
@@ -203,6 +213,8 @@ def test_old_maps_of_another_size_and_layout_are_mended():
 def test_what_was_stored_with_the_pull_or_the_gauge(tmp_path: Path):
     prior = {"kernel": {"type": "pnpkit:learned_kernel", "pull": 0.2, "weights": "kernel", "sigma": "auto"}}
     assert "pull" not in pnpkit.load(data=picture(), operator="blind_blur", prior=prior).resolved()["prior"]["kernel"]
+    prior = {"coils": {"type": "pnpkit:learned_coils", "frequencies": 8, "weights": "coils", "sigma": "auto"}}
+    assert pnpkit.load(data=picture(), operator="blind_mri", prior=prior).priors["coils"].cosines == 20
     card = '{"version": 1, "network": {"type": "blur_gauge", "width": 16}}'
     save_file({"read": torch.zeros(1)}, file := tmp_path / "mine.safetensors", {"pnpkit": card})
     with pytest.raises(pnpkit.InputError, match="the blur gauge is gone"):

@@ -96,6 +96,7 @@ def test_a_checkpoint_of_other_settings_is_left_alone(train):
         ({"learning_rate": 30}, "lower the rate"),
         ({"task": {"type": "unroll", "operator": "blind_blur"}}, "needs a known operator"),
         ({"task": "gauge"}, "the blur gauge is gone"),
+        ({"start": "blur_gauge"}, "the blur gauge is gone"),
     ],
 )
 def test_a_bad_training_spec_is_refused(train, keys, message):

@@ -19,6 +19,8 @@ BUNDLED = {file.stem: file for file in sorted((Path(__file__).parents[2] / "weig
 def _bundled_or_file(value: Any, info: ValidationInfo) -> Path | str:
     if isinstance(value, str) and value in BUNDLED:
         return value
+    if value == "blur_gauge":
+        raise ValueError(NO_GAUGE)
     if isinstance(value, str) and not Path(value).suffix:
         raise ValueError(f'there are no bundled weights "{value}"; {suggest(value, BUNDLED)}')
     return TypeAdapter(InputFile).validate_python(value, context=info.context)

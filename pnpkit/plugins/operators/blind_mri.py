@@ -11,7 +11,7 @@ from ...core.fidelity import Blocks
 from ...core.operator import Operator
 from ...registry import ArraySource, BuildContext
 from . import guesses
-from .coil_fit import first_maps
+from .coil_search import first_maps, has_a_bare_centre
 from .fourier import Sampling
 from .options import CoilsConfig
 from .parallel import ParallelFourier, grey_mask, known_maps, maps_from_file
@@ -32,15 +32,17 @@ def blind_mri(config: CoilsConfig, guess: ArraySource | None, ctx: BuildContext)
 
 
 def _mention_a_bare_centre(mask: Tensor, ctx: BuildContext) -> None:
-    if any(
-        len(lines) and math.gcd(*lines.diff().tolist()) > 1 for lines in (mask.any(a).nonzero()[:, 0] for a in (0, 1))
-    ):
+    lines = (mask.any(axis).nonzero()[:, 0] for axis in (0, 1))
+    if any(len(sampled) and math.gcd(*sampled.diff().tolist()) > 1 for sampled in lines):
         ctx.warn(
-            "The sampled lines are evenly spaced, with none between them, so the data cannot tell the image from its "
-            "aliases. It may have ghosts, or be shifted by a part of its size. Give guess, or sample two central lines."
+            "The sampled lines are evenly spaced, with none between them, so only its looks tell the image from its "
+            "aliases. The object is taken to lie in the middle. Look for ghosts, and if there are any, give guess."
         )
-    elif not mask[*(slice(max(0, n // 2 - 2), n // 2 + 2) for n in mask.shape)].all():
-        ctx.warn("With fewer than four central lines the image can have strong ghosts. Sample more, or give guess.")
+    elif has_a_bare_centre(mask, centred=True):
+        ctx.warn(
+            "So few central lines hardly tell the image from its aliases. Look for ghosts and uneven brightness, and "
+            "if there are any, give guess or sample more central lines."
+        )
 
 
 class BlindFourier(BlindOperator):

@@ -10,19 +10,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ...core.krylov import conjugate_gradients
 from .fourier import Sampling, to_image, to_kspace
 
 FREQUENCIES = 20
 """Cosines along each axis."""
 GUARD = 4
 """The outer samples of a cut k-space, which are left out. The maps mix into them what was cut off."""
-
-FIRST_SIDE, FIRST_SPECTRUM = 48, (3.5, 4.0)
-ROUNDS, HALVINGS, MOST_STEPS, BALANCE = 20, 11, 30, 0.1
-"""For the first estimate: its steps of Newton's method, those after which the priors' weight halves, the most steps of
-conjugate gradients in each, and the weight of the maps' prior over that of the image's."""
-PHASE_COST, EDGE_COST, AREA_COST, FAINT = 300.0, 8.0, 2.0, 0.1
-"""Ghosts have a phase, add edges and fill the background. Below FAINT of the RMS, the last two costs are quadratic."""
 
 ImagePrior = tuple[Callable[[Tensor], Tensor], Tensor | float]
 """A precision matrix, as a map, and about its diagonal."""
@@ -36,10 +30,6 @@ def unit_maps(coils: Tensor) -> Tensor:
     """(coil, height, width), with a root sum of squares of 1."""
     size = root_sum_of_squares(coils)
     return (coils / size).where(size > 0, len(coils) ** -0.5)
-
-
-def _inner(a: Tensor, b: Tensor) -> Tensor:
-    return torch.vdot(a.flatten(), b.flatten()).real
 
 
 def _cosines(count: int, side: int, full_side: int, like: Tensor) -> Tensor:
@@ -63,11 +53,13 @@ class CentralKSpace:
         inside = [slice(guard, m - guard) for guard, m in zip(guards, self.size, strict=True)]
         kept = torch.zeros_like(mask[..., self.rows, self.columns])
         kept[*inside] = mask[..., self.rows, self.columns][*inside]
+        self._passed = torch.fft.ifftshift(kept).to(y)
         self.sampling, self.pixels = Sampling(kept, centred=True), kept.numel()
         y = self.sampling.measured(y[..., self.rows, self.columns])
         self.unit = float(y.norm()) / math.sqrt(self.pixels)
         """What 1 stands for in k-space. It is 0 for an empty slice."""
         self.y = y / (self.unit or 1.0)
+        self._zero_filled = self.sampling.adjoint(self.y)
         self.waves = [_cosines(min(frequencies, m), m, n, y) for m, n in pairs]
         self.full_waves = [_cosines(min(frequencies, m), n, n, y) for m, n in pairs]
 
@@ -103,47 +95,32 @@ class CentralKSpace:
         (precision, diagonal), maps, lit = of_image, gain * self.maps(weights), gain * x
         maps_conj, lit_conj = maps.conj().resolve_conj(), lit.conj().resolve_conj()
 
-        def back(residual: Tensor) -> tuple[Tensor, Tensor]:
-            images = self.sampling.adjoint(residual)
-            return self.waves[0] @ ((lit_conj * images) @ self.waves[1].T), (maps_conj * images).sum(0)
+        sizes = [weights.numel(), x.numel()]
 
-        gap_c, gap_x = back(self.y - self.sampling.forward(maps * x))
-        gap_c, gap_x = gap_c - of_maps * weights, gap_x - precision(x - z)
-        ease_c = 1 / (of_maps + 0.5 * _inner(lit, lit))
-        ease_x = 1 / (0.6 * root_sum_of_squares(maps) ** 2 + diagonal + 1e-3)
-        along_c, along_x, before = torch.zeros_like(weights), torch.zeros_like(x), x.real.new_ones(())
-        for _ in range(steps):
-            eased_c, eased_x = ease_c * gap_c, ease_x * gap_x
-            size = (_inner(gap_c, eased_c) + _inner(gap_x, eased_x)).clamp_min(1e-20)
-            along_c, along_x, before = eased_c + size / before * along_c, eased_x + size / before * along_x, size
-            bent_c, bent_x = back(self.sampling.forward(maps * along_x + lit * self.maps(along_c)))
-            bent_c, bent_x = bent_c + of_maps * along_c, bent_x + precision(along_x)
-            length = size / (_inner(along_c, bent_c) + _inner(along_x, bent_x)).clamp_min(1e-20)
-            weights, x = weights + length * along_c, x + length * along_x
-            gap_c, gap_x = gap_c - length * bent_c, gap_x - length * bent_x
-        return weights, x
+        def joined(of_weights: Tensor, of_x: Tensor) -> Tensor:
+            return torch.cat([of_weights.flatten(), of_x.flatten()])[None]
 
+        def apart(both: Tensor) -> tuple[Tensor, Tensor]:
+            of_weights, of_x = both[0].split(sizes)
+            return of_weights.view(weights.shape), of_x.view(x.shape)
 
-def first_maps(y: Tensor, mask: Tensor, centred: bool) -> Tensor:
-    """From nothing but (coil, height, width) k-space. The image's phase goes to the maps."""
-    middle = CentralKSpace(y, mask, centred, FIRST_SIDE, FREQUENCIES)
-    roughness = BALANCE * middle.pixels * middle.roughness(*FIRST_SPECTRUM)
-    weights, x = y.new_zeros(len(y), *roughness.shape), y.new_ones(middle.size)
-    black, gain = torch.zeros_like(x), x.real.new_ones(())
-    for k in range(ROUNDS if middle.unit else 0):
-        cost, steps = 0.5 ** min(k, HALVINGS), min(MOST_STEPS, 4 + 3 * k)
-        weights, x = middle.newton(weights, x, black, _against_ghosts(x, cost), cost * roughness, gain, steps)
-    return unit_maps(middle.full_maps(weights))
+        def back(images: Tensor, of_weights: Tensor, of_x: Tensor) -> Tensor:
+            """J' images, plus the priors' precision times the other two."""
+            in_weights = self.waves[0] @ ((lit_conj * images) @ self.waves[1].T)
+            return joined(in_weights + of_maps * of_weights, (maps_conj * images).sum(0) + precision(of_x))
 
+        def curved(both: Tensor) -> Tensor:
+            of_weights, of_x = apart(both)
+            return back(self._aliased(maps * of_x + lit * self.maps(of_weights)), of_weights, of_x)
 
-def _against_ghosts(x: Tensor, cost: float) -> ImagePrior:
-    """The quadratic that touches those costs at x, as in iteratively reweighted least squares."""
-    rms = x.abs().square().mean().sqrt().clamp_min(1e-12)
-    of_area = cost * (1 + AREA_COST / (x.abs() / rms + FAINT))
-    of_edges = cost * EDGE_COST / ((x - x.roll(1, 0)).abs().hypot((x - x.roll(1, 1)).abs()) / rms + FAINT)
+        ease = 1 / joined(
+            (of_maps + 0.5 * lit.norm() ** 2).expand(weights.shape),
+            0.6 * root_sum_of_squares(maps) ** 2 + diagonal + 1e-3,
+        )
+        gradient = back(self._aliased(maps * x) - self._zero_filled, weights, x - z)
+        of_weights, of_x = apart(conjugate_gradients(curved, gradient, steps, 0.0, ease.mul))
+        return weights - of_weights, x - of_x
 
-    def precision(v: Tensor) -> Tensor:
-        down, across = (of_edges * (v - v.roll(1, axis)) for axis in (0, 1))
-        return of_area * v + 1j * cost * PHASE_COST * v.imag + down + across - down.roll(-1, 0) - across.roll(-1, 1)
-
-    return precision, of_area + 4 * of_edges + cost * PHASE_COST / 2
+    def _aliased(self, images: Tensor) -> Tensor:
+        """F'F, which is a convolution and so needs no centring."""
+        return torch.fft.ifft2(torch.fft.fft2(images).mul_(self._passed))

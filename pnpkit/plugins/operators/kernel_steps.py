@@ -21,7 +21,7 @@ from .kernel_shapes import KernelDenoiser, lens_blur, oddness, shake
 from .kernel_spectrum import in_rings, is_sharp, radii, round_blur
 from .kernels import elliptical
 
-WINDOW = 256
+SWEEPS, WINDOW = 32, 256
 LEVELS = ((0.85, 0.5), (1.0, 0.25))
 """For a lens and for a shake: the denoiser's first and last noise level, as shares of the picture's contrast."""
 FALL = 0.6
@@ -84,7 +84,7 @@ class KernelSteps(JointSteps):
         return {**_stored(chains), "kernel": start["kernel"], "is_shake": y.new_zeros(1, 1)}
 
     def step(self, problem: Problem, state: State) -> State:
-        if not self.shows_blur or self.sweep == self.sweeps:  # the driver asks for one more, to find a residual
+        if not self.shows_blur or self.is_over:
             return state
         chains, is_shake = _chains(state), bool(state["is_shake"])
         rivalry = max(1, round(RIVALRY * self.sweeps))

@@ -14,11 +14,11 @@ from ...core.problem import Problem
 from ...core.tensors import Constant, Shape
 from ...registry import BuildContext
 from ..networks import BUNDLED
-from ..operators import coil_steps
+from ..operators import coil_steps, kernel_steps
 from ..operators.blind_blur import BlindConvolution
 from ..operators.blind_mri import BlindFourier
 from ..operators.coil_fit import CentralKSpace
-from ..operators.kernel_steps import KernelSteps
+from ..operators.coil_search import has_a_bare_centre
 from .learned import Frozen, frozen, rough_form
 from .linear import dct_rows
 
@@ -29,7 +29,7 @@ COIL_SIDE = 48
 class KernelPrior(JointPrior):
     """As a map, it denoises and takes the nearest non-negative kernel that sums to 1."""
 
-    per_image, sweeps = True, 32
+    per_image = True
 
     def __init__(self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser) -> None:
         self.network, self.sigma, self.noise, self.of_images = network, sigma, noise, of_images
@@ -37,13 +37,16 @@ class KernelPrior(JointPrior):
     def denoise(self, x: Tensor) -> Tensor:
         return onto_simplex(self.network(x, self.sigma))
 
+    def sweeps(self, problem: Problem) -> int:
+        return kernel_steps.SWEEPS
+
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
         def denoise(kernel: Tensor, level: Tensor) -> Tensor:
             return self.network(kernel[None, None], float(level))[0, 0]
 
         assert isinstance(problem.operator, BlindConvolution)
         first, is_guessed = problem.fidelity.start()["kernel"][0, 0], problem.operator.given is not None
-        return KernelSteps(problem.y, first, is_guessed, self.noise, sweeps, self.of_images, denoise)
+        return kernel_steps.KernelSteps(problem.y, first, is_guessed, self.noise, sweeps, self.of_images, denoise)
 
 
 def onto_simplex(x: Tensor) -> Tensor:
@@ -60,15 +63,14 @@ class CoilPrior(JointPrior):
     """
 
     per_image = takes_complex = True
-    sweeps = 20
 
     def __init__(
-        self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser, size: Shape, frequencies: int
+        self, network: Frozen, sigma: float, noise: float, of_images: TurningDenoiser, size: Shape, cosines: int
     ) -> None:
         self.network, self.sigma, self.noise, self.of_images = network, sigma, noise, of_images
-        self.frequencies = frequencies
-        self.fine = [Constant(_cosines(min(frequencies, side), side)) for side in size]
-        self.coarse = [Constant(_cosines(min(frequencies, side), COIL_SIDE)) for side in size]
+        self.cosines = cosines
+        self.fine = [Constant(_cosines(min(cosines, side), side)) for side in size]
+        self.coarse = [Constant(_cosines(min(cosines, side), COIL_SIDE)) for side in size]
 
     def denoise(self, x: Tensor) -> Tensor:
         planes = _planes(x)
@@ -76,12 +78,17 @@ class CoilPrior(JointPrior):
         planes = _resampled(self.network(_resampled(planes, fine, coarse), self.sigma), coarse, fine)
         return torch.complex(*planes.chunk(2, dim=1)) if x.is_complex() else planes
 
+    def sweeps(self, problem: Problem) -> int:
+        return coil_steps.SWEEPS[has_a_bare_centre(*_sampling(problem))]
+
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
-        operator = problem.operator
-        assert isinstance(operator, BlindFourier)
-        mask = operator.sampling.mask.value
-        middle = CentralKSpace(problem.y[0], mask, operator.centred, coil_steps.SIDE, self.frequencies)
-        return coil_steps.CoilSteps(middle, self.noise, sweeps, self.of_images)
+        middle = CentralKSpace(problem.y[0], *_sampling(problem), coil_steps.SIDE, self.cosines)
+        return coil_steps.CoilSteps(middle, has_a_bare_centre(*_sampling(problem)), self.noise, sweeps, self.of_images)
+
+
+def _sampling(problem: Problem) -> tuple[Tensor, bool]:
+    assert isinstance(problem.operator, BlindFourier)
+    return problem.operator.sampling.mask.value, problem.operator.centred
 
 
 def _planes(x: Tensor) -> Tensor:
@@ -106,10 +113,10 @@ def kernel_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"]) 
     return KernelPrior(frozen(ctx, file), sigma, _noise(ctx), _of_images(ctx))
 
 
-def coil_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], frequencies: int) -> Prior:
+def coil_prior(ctx: BuildContext, file: Path, sigma: float | Literal["auto"], cosines: int) -> Prior:
     size = _start(ctx, "coils").shape[2:]
     sigma = 0.05 * ctx.conditions().contrast if sigma == "auto" else sigma
-    return CoilPrior(frozen(ctx, file), sigma, _noise(ctx), _of_images(ctx), size, frequencies)
+    return CoilPrior(frozen(ctx, file), sigma, _noise(ctx), _of_images(ctx), size, cosines)
 
 
 def _noise(ctx: BuildContext) -> float:

@@ -115,9 +115,18 @@ class LearnedCoilsConfig(PriorConfig):
 
     type: Literal["learned_coils"] = "learned_coils"
     strength, for_images = "sigma", False
-    frequencies: int = Field(20, ge=1, le=48, description="The cosines along each axis that a map may hold.")
+    cosines: int = Field(20, ge=1, le=48, description="The cosines along each axis that a map may hold.")
     weights: Weights = Field("coils", description="A file from `pnpkit train`, or a bundled name.")
     sigma: AutoOrPositive = Field("auto", description="The noise level that the network is told in the plain form.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, options: Any) -> Any:
+        """`frequencies` counted only the cosines that were added to calibrated maps, so the whole maps need more."""
+        if not isinstance(options, dict) or not isinstance(added := options.get("frequencies"), int):
+            return options
+        others = {key: value for key, value in options.items() if key != "frequencies"}
+        return {"cosines": max(added, cls.model_fields["cosines"].default), **others}
 
     def joins(self, operator: OperatorConfig, block: str) -> bool:
         return (operator.type.removeprefix("pnpkit:"), block) == ("blind_mri", "coils")
@@ -125,7 +134,7 @@ class LearnedCoilsConfig(PriorConfig):
     def build(self, ctx: BuildContext) -> Prior:
         from ..operator_priors import coil_prior
 
-        return coil_prior(ctx, weights_file(self.weights), self.sigma, self.frequencies)
+        return coil_prior(ctx, weights_file(self.weights), self.sigma, self.cosines)
 
 
 class DncnnConfig(PriorConfig):
