@@ -50,6 +50,8 @@ class BlindRun:
             first.survey.noise(first.fidelity, operator.noise_in(first.fidelity.y))
         if not self.leaves_step_to_schedule:
             return first
+        if not self.is_minimised:  # the image's run makes its own start, once the operator is found
+            first.survey.once("start", lambda: first.fidelity.start()["x"])
         return replace(first, data_weight=lambda _: None, most_coverage=MOST_COVERAGE)
 
     def completed(self, setup: Setup, planned: Schedule, survey: Survey, build: Build) -> Setup:

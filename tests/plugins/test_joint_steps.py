@@ -19,6 +19,7 @@ from pnpkit.plugins.operators.kernel_likelihood import BlurredWindow
 from pnpkit.plugins.operators.kernel_shapes import oddness, pieces
 from pnpkit.plugins.operators.kernel_spectrum import round_blur
 from pnpkit.plugins.operators.kernels import elliptical, spread_of
+from pnpkit.plugins.operators.parallel import ParallelFourier
 from tests.helpers import distance, picture
 from tests.plugins.test_blind import BEND
 
@@ -199,6 +200,15 @@ def test_the_centre_must_be_wider_than_the_step_between_lines(factor, lines, is_
     offsets = torch.arange(61) - 30
     mask = ((offsets % factor == 0) | ((offsets >= -lines // 2) & (offsets < lines // 2))).expand(40, -1)
     assert has_a_bare_centre(mask, True) == has_a_bare_centre(torch.fft.ifftshift(mask.T), False) == is_bare
+
+
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("shape", [(9, 1), (1, 6), (9, 6), (1, 1)])
+def test_the_quick_gram_is_the_adjoint_of_the_forward_map(shape, centred):
+    mask = (noise_like(torch.zeros(1, *shape), 3)[0] > -0.3).expand(9, 6).double()
+    operator = ParallelFourier(coils.simulated(3, (9, 6)), mask, centred, None)
+    x = torch.randn(2, 1, 9, 6, dtype=torch.complex128)
+    assert torch.allclose(operator.gram(x), operator.A_adjoint(operator.A(x)))
 
 
 def test_old_maps_of_another_size_and_layout_are_mended():

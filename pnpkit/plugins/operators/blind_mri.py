@@ -54,7 +54,7 @@ class BlindFourier(BlindOperator):
         """`maps` is the first estimate, where the user has one."""
         guess = torch.full((1, count, *mask.shape), count**-0.5, dtype=torch.complex128)
         super().__init__((1, *mask.shape), {"coils": guess})
-        self.sampling, self.centred, self._maps = Sampling(mask, centred), centred, maps
+        self.sampling, self.centred, self.given = Sampling(mask, centred), centred, maps
 
     def forward(self, blocks: Blocks) -> Tensor:
         return self.sampling.forward(blocks["coils"] * blocks["x"])
@@ -72,7 +72,7 @@ class BlindFourier(BlindOperator):
         return float(_power(blocks["coils" if block == "x" else "x"]).max())
 
     def start(self, y: Tensor) -> Blocks:
-        given, mask = self._maps, self.sampling.mask.value
+        given, mask = self.given, self.sampling.mask.value
         maps = (first_maps(y[0].cpu(), mask, self.centred) if given is None else given)[None].to(y)
         return {"x": self.pullback({"coils": maps}, "x", y), "coils": maps}
 

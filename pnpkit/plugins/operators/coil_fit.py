@@ -53,7 +53,6 @@ class CentralKSpace:
         inside = [slice(guard, m - guard) for guard, m in zip(guards, self.size, strict=True)]
         kept = torch.zeros_like(mask[..., self.rows, self.columns])
         kept[*inside] = mask[..., self.rows, self.columns][*inside]
-        self._passed = torch.fft.ifftshift(kept).to(y)
         self.sampling, self.pixels = Sampling(kept, centred=True), kept.numel()
         y = self.sampling.measured(y[..., self.rows, self.columns])
         self.unit = float(y.norm()) / math.sqrt(self.pixels)
@@ -111,16 +110,12 @@ class CentralKSpace:
 
         def curved(both: Tensor) -> Tensor:
             of_weights, of_x = apart(both)
-            return back(self._aliased(maps * of_x + lit * self.maps(of_weights)), of_weights, of_x)
+            return back(self.sampling.aliased(maps * of_x + lit * self.maps(of_weights)), of_weights, of_x)
 
         ease = 1 / joined(
             (of_maps + 0.5 * lit.norm() ** 2).expand(weights.shape),
             0.6 * root_sum_of_squares(maps) ** 2 + diagonal + 1e-3,
         )
-        gradient = back(self._aliased(maps * x) - self._zero_filled, weights, x - z)
+        gradient = back(self.sampling.aliased(maps * x) - self._zero_filled, weights, x - z)
         of_weights, of_x = apart(conjugate_gradients(curved, gradient, steps, 0.0, ease.mul))
         return weights - of_weights, x - of_x
-
-    def _aliased(self, images: Tensor) -> Tensor:
-        """F'F, which is a convolution and so needs no centring."""
-        return torch.fft.ifft2(torch.fft.fft2(images).mul_(self._passed))

@@ -22,6 +22,7 @@ SIDE, STEPS = 64, 10
 SWEEPS, LEVELS = (16, 60), ((0.4, 0.1), (0.8, 0.12))
 """With enough central lines and without: the sweeps, and the denoiser's first and last level over the image's RMS.
 A strong denoiser takes ghosts away, and the maps then follow."""
+SWEEPS_FROM_A_GUESS = 40
 LEAST_NOISE = 0.01
 """What smooth maps cannot explain, as a share of that RMS."""
 LOST, DITHER, SEED = 0.2, 0.5, 4 << 20

@@ -47,6 +47,8 @@ class Sampling:
             Constant(frequencies[self._axis][lines[self._axis]]),
         )
         self._weights = Constant(weights.index_select(self._axis, self._lines.value) if self._sparse else weights)
+        self._folded = [axis for axis in (-2, -1) if (mask != mask.narrow(axis, 0, 1)).any()] or [-1]
+        self._passed = Constant((mask.double() ** 2).roll([-shift for shift in self._shifts], (0, 1)))
 
     def measured(self, y: Tensor) -> Tensor:
         return self.mask.like(y) * y
@@ -67,6 +69,11 @@ class Sampling:
         lines = (y.index_select(axis, self._lines.like(y)) * weights).roll(back[other], other)
         lines = torch.fft.ifft(lines, dim=other, norm="ortho")
         return torch.fft.ifft(self._spread(lines, self._frequencies), dim=axis, norm="ortho")
+
+    def aliased(self, x: Tensor) -> Tensor:
+        """adjoint(forward(x)). That is a convolution, which needs no centring, and no FFT along whole lines."""
+        spectrum = torch.fft.fftn(x, dim=self._folded).mul_(self._passed.like(x))
+        return torch.fft.ifftn(spectrum, dim=self._folded)
 
     def _spread(self, lines: Tensor, places: Constant) -> Tensor:
         return lines.new_zeros(*lines.shape[:-2], *self.size).index_copy_(self._axis, places.like(lines), lines)

@@ -96,6 +96,10 @@ class ParallelFourier(Operator):
     def A_adjoint(self, y: Tensor) -> Tensor:
         return (self.maps.like(y).conj() * self.sampling.adjoint(y)).sum(1, keepdim=True)
 
+    def gram(self, x: Tensor) -> Tensor:
+        maps = self.maps.like(x)
+        return torch.linalg.vecdot(maps, self.sampling.aliased(maps * x), dim=-3)[:, None]
+
     def measured(self, y: Tensor) -> Tensor:
         return self.sampling.measured(y)
 

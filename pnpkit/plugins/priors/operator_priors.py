@@ -79,7 +79,9 @@ class CoilPrior(JointPrior):
         return torch.complex(*planes.chunk(2, dim=1)) if x.is_complex() else planes
 
     def sweeps(self, problem: Problem) -> int:
-        return coil_steps.SWEEPS[has_a_bare_centre(*_sampling(problem))]
+        assert isinstance(problem.operator, BlindFourier)
+        least = 0 if problem.operator.given is None else coil_steps.SWEEPS_FROM_A_GUESS
+        return max(least, coil_steps.SWEEPS[has_a_bare_centre(*_sampling(problem))])
 
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
         middle = CentralKSpace(problem.y[0], *_sampling(problem), coil_steps.SIDE, self.cosines)
