@@ -9,7 +9,7 @@ import torch
 
 import pnpkit.api  # noqa: F401  (so that no timing includes an import)
 
-from . import acceleration, defaults, denoisers, features, interfaces, scanners, solvers, volumes
+from . import acceleration, defaults, denoisers, features, interfaces, photograph, scanners, solvers, volumes
 from .harness import Settings
 
 TABLES = {
@@ -29,7 +29,8 @@ TABLES = {
     "interfaces": interfaces.whole_commands,
     "scaling": solvers.scaling,
     "acceleration": acceleration.suite,
-    "compile": denoisers.compiled,
+    "batches": solvers.batches,
+    "photograph": photograph.large,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print the benchmark tables as Markdown.")

@@ -6,64 +6,69 @@ import deepinv
 import torch
 
 import pnpkit
+from pnpkit.accel.precision import bfloat16_pays_off
 from pnpkit.core.tensors import noise_like
 from pnpkit.verify.search.gradients import jacobian_norm
 
-from .harness import against, measure, table
+from .harness import against, duration, measure, table
 from .peer import image, noisy, our_prior, their_dncnn
 
 HEADERS = ["deepinv", "pnpkit", "Ratio", "Peak MB, theirs / ours"]
+PEER_SIDES, OUR_SIDES = ("As it comes", "Channels last", "Compiled", "bfloat16"), ("pnpkit", "pnpkit, bfloat16")
 TV_ERROR, JACOBIAN_ERROR = 3e-4, 1e-3
 
 
-def matmul(settings):
-    matrix = torch.randn(2048, 2048, device=settings.device)
-    return lambda: float((matrix @ matrix)[0, 0])
-
-
 def network_call(settings, name, size, side):
+    """A side is one of PEER_SIDES or OUR_SIDES. The function gives nothing where pnpkit has no such side."""
     torch.manual_seed(0)
-    torch.set_grad_enabled(False)
+    x = noisy(image(settings, size))
     if name == "DRUNet":
         model = deepinv.models.DRUNet(1, 1, pretrained=None, device=settings.device).eval()
-        ours, theirs = our_prior(settings, pnpkit.denoiser(model, sigma=0.06)), lambda x: model(x, 0.06)
+        config, level = pnpkit.denoiser(model, sigma=0.06), (0.06,)
     else:
-        ours, theirs = our_prior(settings, settings.network(name)), their_dncnn(settings, name)
-    function, x = (
-        {"ours": ours, "theirs": theirs, "compiled": torch.compile(theirs)}[side],
-        noisy(image(settings, size)),
-    )
-    return lambda: partial(function(x).numpy, force=True)
+        config, model, level = settings.network(name), their_dncnn(settings, name, tuned=False), ()
+    if side in OUR_SIDES:
+        function, level = our_prior(settings, config), ()
+        if side == "pnpkit, bfloat16" and (function := function.roughened(x)) is None:
+            return lambda: None
+    else:
+        function = model if side == "As it comes" else model.to(memory_format=torch.channels_last)
+        function = torch.compile(function, options={"freezing": True}) if side == "Compiled" else function
+
+    def call():
+        with torch.inference_mode(), torch.autocast(x.device.type, torch.bfloat16, enabled=side == "bfloat16"):
+            return partial(function(x, *level).float().numpy, force=True)
+
+    return call
 
 
 def networks(settings):
-    rate = 2 * 2048**3 / measure(matmul, settings, repeats=5).seconds
+    has_bfloat16 = settings.device != "cpu" or bfloat16_pays_off(torch.device("cpu"))
 
     def rows():
         for name, size in (("DnCNN", 64), ("DnCNN", 256), ("DnCNN", 1024), ("RealSN_SimpleCNN", 256), ("DRUNet", 256)):
-            ours, theirs = (
-                measure(network_call, settings, name, size, s, repeats=7 if size < 999 else 2)
-                for s in ("ours", "theirs")
+            left_out = {"Compiled"} if name == "DRUNet" or size != 256 else set()  # compiling takes half a minute
+            left_out |= (
+                {"As it comes", "bfloat16", "pnpkit, bfloat16"} if size > 999 and settings.device == "cpu" else set()
             )
-            error = float(((ours.value - theirs.value) ** 2).sum() / (theirs.value**2).sum()) ** 0.5
-            hidden = {"DnCNN": 15, "RealSN_SimpleCNN": 2}.get(name)
-            share = f"{2 * 9 * 64 * (64 * hidden + 2) * size**2 / ours.seconds / rate:.0%}" if hidden else "-"
-            yield f"{name}, {size}x{size}", *against(ours, theirs), share, f"{error:.0e}"
+            left_out |= set() if has_bfloat16 else {"bfloat16"}
+            repeats = 2 if size > 999 or name == "DRUNet" else 5
+            runs = {
+                side: run
+                for side in (*PEER_SIDES, *OUR_SIDES)
+                if side not in left_out
+                and (run := measure(network_call, settings, name, size, side, repeats=repeats)).value is not None
+            }
+            ours, best = (
+                runs["pnpkit"],
+                min((runs[s] for s in PEER_SIDES[:3] if s in runs), key=lambda run: run.seconds),
+            )
+            error = float(((ours.value - best.value) ** 2).sum() / (best.value**2).sum()) ** 0.5
+            times = [duration(runs[side].seconds) if side in runs else "-" for side in (*PEER_SIDES, *OUR_SIDES)]
+            yield f"{name}, {size}x{size}", *times, *against(ours, best)[2:], f"{error:.0e}"
 
-    table(
-        "One network call",
-        ["Network", *HEADERS, f"Share of the matmul rate ({rate / 1e9:.0f} GFLOP/s)", "Difference"],
-        rows(),
-    )
-
-
-def compiled(settings):
-    first, later = (measure(network_call, settings, "DnCNN", 256, "compiled", repeats=n, warm=False) for n in (1, 7))
-    table(
-        "torch.compile, DnCNN at 256x256",
-        ["First call", "Later calls"],
-        [(f"{first.seconds:.1f} s", f"{1000 * later.seconds:.0f} ms")],
-    )
+    headers = ["Network", *PEER_SIDES, *OUR_SIDES, "Against the best in float32", HEADERS[-1], "Difference"]
+    table("One network call", headers, rows())
 
 
 def tv_call(settings, size, weight, level, iterations):

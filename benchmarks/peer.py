@@ -27,7 +27,12 @@ def our_prior(settings, config):
     ).problem.prior
 
 
-def their_dncnn(settings, name, weight=1.0):
+def laid_out(settings, model):
+    """In the quicker layout for float32: channels last on a CPU, and first on a GPU."""
+    return model.to(memory_format=torch.channels_last) if settings.device == "cpu" else model
+
+
+def their_dncnn(settings, name, weight=1.0, tuned=True):
     """deepinv's DnCNN with these weights. It has no batch norm and no relaxation, so both are folded in."""
     layers = core_of(our_prior(settings, settings.network(name))).chain.layers
     model = deepinv.models.DnCNN(1, 1, depth=len(layers), bias=name == "DnCNN", pretrained=None)
@@ -35,4 +40,5 @@ def their_dncnn(settings, name, weight=1.0):
         module.weight.data.copy_(layer.weight * (-weight if module is model.out_conv else 1))
         if module.bias is not None:
             module.bias.data.copy_(torch.zeros(1) if layer.bias is None else layer.bias)
-    return model.eval().requires_grad_(False).to(settings.device)
+    model = model.eval().requires_grad_(False).to(settings.device)
+    return laid_out(settings, model) if tuned else model

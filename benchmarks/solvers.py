@@ -1,19 +1,24 @@
-"""Time to the same fixed point, and how time and memory grow."""
+"""Time to the same fixed point, and batches, and how time and memory grow."""
 
 import numpy as np
 import torch
 from deepinv.optim import FISTA, L2, PGD, AndersonAccelerationConfig, PnP
 
 import pnpkit
+from pnpkit.experiment import slices
 
-from .harness import duration, measure, table
+from .harness import against, duration, measure, table
 from .peer import image, their_dncnn
 
 NETWORK, WEIGHT, TOL = "RealSN_SimpleCNN", 0.3, 1e-5
+ANDERSON = [(10, 1.0), (10, 0.9), (20, 1.0), (5, 1.0), (10, 1.5)]
+"""Its memory and its weight. Its default ridge would make it slower than plain iteration."""
 TUNINGS = {
-    "PGD": (PGD, {}),
+    **{
+        f"Anderson {memory}, {beta}": (PGD, {"anderson_acceleration": AndersonAccelerationConfig(memory, beta, 1e-12)})
+        for memory, beta in ANDERSON
+    },
     "FISTA": (FISTA, {}),
-    "Anderson": (PGD, {"anderson_acceleration": AndersonAccelerationConfig(eps=1e-12)}),
 }
 
 
@@ -39,7 +44,6 @@ def parts(settings, operator, size, count=1):
 
 def ours(settings, *problem):
     spec = parts(settings, *problem)
-    pnpkit.build(**spec)  # as on the other side, so that neither pays for the imports that this makes
 
     def solve():
         items = pnpkit.solve(**spec)
@@ -49,7 +53,7 @@ def ours(settings, *problem):
     return solve
 
 
-def theirs(settings, tuning, *problem):
+def theirs(settings, tuning, most_calls, *problem):
     """deepinv's solver on the same operator, stopped by the first iterate whose true residual is below TOL."""
     setup, model = pnpkit.build(**parts(settings, *problem)), their_dncnn(settings, NETWORK, WEIGHT)
     physics, (algorithm, options) = pnpkit.to_deepinv(setup.problem.operator), TUNINGS[tuning]
@@ -71,40 +75,81 @@ def theirs(settings, tuning, *problem):
 
     watched = {}
 
+    @torch.inference_mode()
     def solve():
         watched["calls"] = 0
-        solver = algorithm(data_fidelity=Watched(), prior=PnP(denoise), max_iter=3000, **options)
+        solver = algorithm(data_fidelity=Watched(), prior=PnP(denoise), max_iter=most_calls, **options)
         try:
             solver(setup.problem.y, physics)
         except Done:
             error = (watched["x"].clamp(0, 1) - setup.truth).square().mean((1, 2, 3))
             return watched["calls"], float(-10 * error.log10().mean())
-        raise RuntimeError(f"{tuning} did not converge")
+        return None
 
     return solve
 
 
+def best_tuning(settings, *problem):
+    """The one with the fewest calls. Each is given up once it has needed more than an earlier one."""
+
+    def search():
+        best, calls = None, 3000
+        for name in TUNINGS:
+            if found := theirs(settings, name, calls, *problem)():
+                best, calls = name, found[0] - 1
+        return best
+
+    return search
+
+
 def fixed_points(settings):
+    singles = [(operator, size) for size in (64, 256) for operator in ("mri", "blur", "inpainting")]
     batches = [("mri", 64, 8)] if settings.device == "cpu" else [("mri", 64, 64), ("mri", 256, 16)]
 
     def rows():
-        for problem in (("mri", 256), ("mri", 64), ("blur", 256), ("inpainting", 128), *batches):
-            mine, peers = (
-                measure(ours, settings, *problem),
-                {name: measure(theirs, settings, name, *problem) for name in TUNINGS},
+        for problem in (*singles, *batches):
+            best, repeats = measure(best_tuning, settings, *problem, warm=False).value, 5 if problem[1:] == (64,) else 2
+            peer = measure(theirs, settings, best, 3000, *problem, repeats=repeats)
+            mine = measure(ours, settings, *problem, repeats=repeats)
+            label = f"{problem[0]} of {'a brain' if problem[0] == 'mri' else 'a photograph'}, {problem[1]}x{problem[1]}"
+            yield (
+                label + (f", {problem[2]} images" if len(problem) > 2 else ""),
+                best,
+                *(f"{duration(run.seconds)}, {run.value[0]}" for run in (peer, mine)),
+                *against(mine, peer)[2:],
+                f"{peer.value[1]:.2f} / {mine.value[1]:.2f}",
             )
-            best = min(("FISTA", "Anderson"), key=lambda name: peers[name].seconds)
-            timed = [f"{duration(run.seconds)}, {run.value[0]}" for run in (peers["PGD"], peers[best], mine)]
-            ratios = [f"**{peers[name].seconds / mine.seconds:.1f}x**" for name in ("PGD", best)]
-            label = f"{problem[0]}, {problem[1]}x{problem[1]}" + (f", {problem[2]} images" if len(problem) > 2 else "")
-            extras = (
-                f"{peers[best].megabytes:.0f} / {mine.megabytes:.0f}",
-                f"{peers['PGD'].value[1]:.2f} / {mine.value[1]:.2f}",
-            )
-            yield label, timed[0], f"{best}: {timed[1]}", timed[2], *ratios, *extras
 
-    headers = ["Problem", "PGD: time, calls", "Best tuning", "pnpkit", "Against PGD", "Against the best"]
-    table("Time to a residual of 1e-5", [*headers, "Peak MB, best / ours", "PSNR, PGD / ours"], rows())
+    headers = ["Problem", "deepinv's best tuning", "Its time and calls", "pnpkit's", "Ratio"]
+    table("Time to a residual of 1e-5", [*headers, "Peak MB, theirs / ours", "PSNR, theirs / ours"], rows())
+
+
+def default_runs(settings, size, count, together):
+    x = image(settings, 256)
+    crops = torch.cat([x.roll((37 * k, 91 * k), (2, 3))[..., :size, :size] for k in range(count)])
+    if not together:
+        slices.BATCH_PIXELS[torch.device(settings.device).type] = 1
+
+    def solve():
+        items = pnpkit.solve(data={"images": crops, "noise": 0.01}, operator="mri", device=settings.device)
+        return lambda: np.mean([item.psnr for item in items])
+
+    return solve
+
+
+def batches(settings):
+    def rows():
+        for size, count in ((32, 16), (64, 16), *[(256, 16)] * (settings.device != "cpu")):
+            usual = dict(slices.BATCH_PIXELS)
+            together, alone = (measure(default_runs, settings, size, count, side, repeats=2) for side in (True, False))
+            slices.BATCH_PIXELS.update(usual)
+            yield (
+                f"{count} of {size}x{size}",
+                *against(together, alone)[:3],
+                f"{alone.value:.2f} / {together.value:.2f}",
+            )
+
+    table("The defaults on many images", ["Images", "One at a time", "As a batch", "Ratio", "PSNR"], rows())
 
 
 def ten_iterations(settings, size, count):

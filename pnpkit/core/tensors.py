@@ -12,6 +12,8 @@ LARGE, PIECE = 1 << 22, 1 << 17
 
 def flat(x: Tensor) -> Tensor:
     """One real row per image."""
+    if x.ndim == 2 and not x.is_complex():
+        return x
     return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).reshape(len(x), -1)
 
 
@@ -24,7 +26,7 @@ def unflat(rows: Tensor, like: Tensor) -> Tensor:
 
 # Sums run in float64: squares of small data underflow in float32, and long sums lose digits.
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    return _summed(lambda u, v: (u.double() * v.double()).sum(1), a, b)
+    return _summed(lambda u, v: torch.linalg.vecdot(u.double(), v.double()), a, b)
 
 
 def norm(x: Tensor) -> Tensor:

@@ -159,6 +159,8 @@ class Safeguarded(Plain):
             promising = promising | (self.count <= self.EAGER)
         self.mixed = promising & (self.pause <= 0) & is_onward
         self.pushed = ~self.mixed & (self.run > 0) & self.momentum
+        if self.mixed.is_cpu and self.mixed.all():
+            return mixing
         push = each(self.pushed * self.run / (self.run + 3), self.image)
         return chosen(self.mixed, mixing, push * (self.image - self.earlier))
 

@@ -1,8 +1,11 @@
 """Reads a DnCNN from the names and shapes in its checkpoint."""
 
+import functools
+import hashlib
 import itertools
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -116,7 +119,7 @@ class StoredLayers:
         for (before, _), (following, _) in itertools.pairwise([*layers, layers[0]]):
             if len(before) != following.shape[1]:
                 raise self._refusal(f"a layer gives {len(before)} channels where {following.shape[1]} are needed")
-        chain = dncnn_chain(layers, activation)
+        chain = _kept_chain(_Layers(_digest(layers), layers), activation)
         if chain.channels not in (1, self._channels):
             raise InputError(
                 f"{self._file} is for images with {chain.channels} channels, and these have {self._channels}; "
@@ -153,6 +156,25 @@ class StoredLayers:
         )
 
 
+@dataclass(frozen=True)
+class _Layers:
+    digest: bytes
+    values: list[tuple[Tensor, Tensor | None]] = field(compare=False)
+
+
+def _digest(layers: list[tuple[Tensor, Tensor | None]]) -> bytes:
+    digest = hashlib.sha256()
+    for part in itertools.chain(*layers):
+        digest.update(b"none" if part is None else repr(part.shape).encode() + part.numpy(force=True).tobytes())
+    return digest.digest()
+
+
+@functools.lru_cache(maxsize=2)
+def _kept_chain(layers: _Layers, activation: Activation) -> ConvChain:
+    """Laying out a chain's kernels takes as long as several calls on a small image, so later solves reuse them."""
+    return dncnn_chain(layers.values, activation)
+
+
 def _modules(tensors: Mapping[str, Tensor]) -> dict[str, Module]:
     modules: dict[str, Module] = {}
     for key, tensor in tensors.items():
@@ -177,6 +199,7 @@ def _weight(module: Module) -> Tensor | None:
     return module.get("weight") if parts <= {"weight", "weight_orig", "weight_u", "weight_v"} else None
 
 
+@functools.lru_cache(maxsize=2)
 def _returns_its_input(chain: ConvChain) -> bool:
     """Slow waves, which no constant or shifted output matches. The border, which padding dims, is left out."""
     wave = torch.sin(torch.arange(28) * torch.pi / 6)
