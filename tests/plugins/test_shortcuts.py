@@ -77,3 +77,15 @@ def test_the_ways_that_save_memory_keep_the_result(monkeypatch):
     (saving,) = pnpkit.solve(**parts, solver={"max_iter": 4})
     assert distance(saving.image, plain.image) < 1e-3  # the start fills in each channel's border on its own
     assert saving.residual == pytest.approx(plain.residual, rel=0.02)
+
+
+def test_behind_a_long_streak_the_quick_steps_lose_nothing_against_conjugate_gradients(monkeypatch):
+    streak, truth = torch.eye(15) / 15, picture(78)
+    y = convolution(streak.double(), truth.shape, "valid").A(truth[None])[0]
+    parts = {"data": {"measurements": y + 0.004 * noise_like(y, 0), "noise": 0.004}}
+    parts["operator"] = {"type": "blur", "kernel": streak}
+    quick = pnpkit.solve(**parts)[0].image
+    for name in ("near_prox", "linear_estimate"):
+        monkeypatch.setattr(f"pnpkit.plugins.operators.convolution.PaddedConvolution.{name}", lambda *_: None)
+    sharp = truth[:, 7:-7, 7:-7]
+    assert distance(quick, sharp) < 1.05 * distance(pnpkit.solve(**parts)[0].image, sharp)

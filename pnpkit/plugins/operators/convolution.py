@@ -21,7 +21,8 @@ from .periodic import Periodic, window
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
 MINIATURE = 96
 """The least side of the image that stands in for a larger one, where only its border matters."""
-FILLING_STEPS = 4
+PROX_FILLING, START_FILLING, SMOOTH_START_FILLING = 10, 60, 12
+"""The conjugate-gradient steps that fill in the measurements beyond the border."""
 TRIAL_WEIGHT, TRIAL_STEPS, MOST_LEFT = 1000.0, 6, 0.5
 """The periodic prox serves a padded image if, at this long step, it leaves at most this share of an error."""
 
@@ -134,7 +135,8 @@ class PaddedConvolution(_Convolution):
     def linear_estimate(self, y: Tensor, ridge: float, knee: float) -> Tensor | None:
         if self.kernel.ndim != 2:
             return None
-        return by_channel(lambda part: self.transfer.linear_estimate(part, ridge, knee)[self._inside], y)
+        steps = START_FILLING if self._rings else SMOOTH_START_FILLING
+        return by_channel(lambda part: self.transfer.linear_estimate(part, ridge, knee, steps)[self._inside], y)
 
     def covariance(self, y: Tensor, power: float, knee: float) -> Callable[[Tensor], Tensor] | None:
         return self.transfer.covariance(y, power, knee) if self.padding == "valid" else None
@@ -157,16 +159,13 @@ class PaddedConvolution(_Convolution):
         misfit = y - self.A(guess)
         for axis, source in enumerate(self._mirrors, start=2):
             misfit = taken(misfit, axis, source.like(misfit))
-        return guess + self.transfer.prox(self._padded(z - guess), misfit, gamma, self._filling_steps)[self._inside]
+        steps = PROX_FILLING if self.padding == "valid" and self._rings else 0
+        return guess + self.transfer.prox(self._padded(z - guess), misfit, gamma, steps)[self._inside]
 
     @cached_property
-    def _filling_steps(self) -> int:
-        """An open border makes the result ring, unless the kernel is so smooth that it would serve a reflection."""
-        if self.padding != "valid":
-            return 0
-        return (
-            0 if PaddedConvolution(self.kernel, self.size, "reflect", self.stride, 0)._has_near_prox else FILLING_STEPS
-        )
+    def _rings(self) -> bool:
+        """Whether an error at the border travels inwards. It does not behind a kernel as smooth as a Gaussian."""
+        return not PaddedConvolution(self.kernel, self.size, "reflect", self.stride, self.offset)._has_near_prox
 
     @cached_property
     def _mirrors(self) -> list[Constant]:

@@ -11,9 +11,6 @@ from ...core.krylov import conjugate_gradients
 from ...core.pictures import picture_spectrum
 from ...core.tensors import Constant, Entries, Shape, cast
 
-FILLING_STEPS = 12
-"""The conjugate-gradient steps that fill in what a picture's border hides from a linear estimate."""
-
 
 def window(sides: Iterable[slice]) -> tuple[slice, ...]:
     """The index of this part of every channel of every image."""
@@ -82,11 +79,11 @@ class Periodic(Transfer):
         misfit = self._filled(rfftn(y, self.coarse, self.dims) - of_z, gain, y.shape[1:], filling_steps)
         return z + self._back(misfit * gain, self.like(z))[window(map(slice, z.shape[2:]))]
 
-    def linear_estimate(self, y: Tensor, ridge: float, knee: float) -> Tensor:
+    def linear_estimate(self, y: Tensor, ridge: float, knee: float, filling_steps: int = 0) -> Tensor:
         """C B'(B C B' + ridge)^-1 y. Where y is short of its grid, the rest is what C makes most likely."""
         prior, transfer = picture_spectrum(self.extent, knee, 1, y), self.like(y)
         gain = 1 / (self._aliased(prior * transfer.abs().square()) + ridge)
-        spectrum = self._filled(rfftn(_bridged(y, self.coarse), dim=self.dims), gain, y.shape[1:], FILLING_STEPS)
+        spectrum = self._filled(rfftn(_bridged(y, self.coarse), dim=self.dims), gain, y.shape[1:], filling_steps)
         return self._back(spectrum * gain, prior * transfer)
 
     def covariance(self, like: Tensor, power: float, knee: float) -> Callable[[Tensor], Tensor]:
