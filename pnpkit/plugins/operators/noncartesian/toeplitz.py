@@ -17,15 +17,16 @@ class Toeplitz:
         """`kernel` is the response to a point, with its origin at the corner."""
         (height, width), (tall, wide) = size, kernel.shape
         kernel[height : tall - height + 1], kernel[:, width : wide - width + 1] = 0, 0  # no two pixels are so far apart
-        self.kernel, self.size, self.spectrum = kernel, size, Constant(fft.fft2(kernel).real.T.contiguous())
+        self.kernel, self.size = kernel, size
+        self.spectrum = Constant(fft.fft2(kernel, norm="forward").real.T.contiguous())
 
     def __call__(self, images: Tensor) -> Tensor:
         (height, width), (tall, wide) = self.size, self.kernel.shape
 
         def convolved(part: Tensor) -> Tensor:
             # One axis at a time, so that no transform is spent on zeros or on what is cut off.
-            spectrum = fft.fft(fft.fft(part, wide).mT, tall) * self.spectrum.like(part)
-            return fft.ifft(fft.ifft(spectrum)[..., :height].mT)[..., :width]
+            spectrum = fft.fft(fft.fft(part, wide).mT, tall).mul_(self.spectrum.like(part))
+            return fft.ifft(fft.ifft(spectrum, norm="forward")[..., :height].mT, norm="forward")[..., :width]
 
         at_once = max(1, CACHED_POINTS // (tall * wide)) if images.device.type == "cpu" else len(images)
         return torch.cat([convolved(part) for part in images.split(at_once)])
@@ -36,7 +37,7 @@ class Toeplitz:
         A'A is part of a circulant, whose eigenvalues bound its own. Also, each of its entries is at most that of
         gains |kernel| gains, whose largest eigenvalue any positive vector bounds (Collatz and Wielandt).
         """
-        of_circulant = float(self.spectrum.value.max() * gains.max() ** 2)
+        of_circulant = self.kernel.numel() * float(self.spectrum.value.max() * gains.max() ** 2)
         gains, magnitudes = gains.clamp_min(1e-2 * gains.max()), fft.rfft2(self.kernel.abs())
 
         def magnitude(v: Tensor) -> Tensor:
