@@ -53,14 +53,14 @@ def gaussian_blur(folder):
         data, kernel = {"images": files[n % 11], "noise": 0.01, "crop": 256}, torch.tensor(kernels[n % 8]).double()
         blind = {"type": "blind_blur", "kernel": kernel}
         item, oracle = solved(data, blind, out=folder / str(n)), solved(data, {**blind, "type": "blur"})
-        rows.append((files[n % 11].stem, n % 8, item.psnr, oracle.psnr))
+        rows.append((files[n % 11].stem, n % 8, item.psnr, oracle.psnr, len(item.warnings)))
         if n < 11:  # too wide and too narrow in turn
             spread = spread_of(kernel)
             guess = wrong(kernel, lambda a, s=spread, k=kernel: elliptical(2**a * s, len(k)), (-1) ** n)
             guessed.append([*from_a_guess(data, {**blind, "guess": guess}, "kernel"), oracle])
-    rows.append(("mean", "", *(fmean(row[column] for row in rows) for column in (2, 3))))
-    cells = [(name, index, f"{a:.2f}", f"{b:.2f}") for name, index, a, b in rows]
-    table("Gaussian blur", ["Picture", "Kernel", "blind_blur", "blur"], cells)
+    rows.append(("mean", "", *(fmean(row[column] for row in rows) for column in (2, 3)), ""))
+    cells = [(name, index, f"{a:.2f}", f"{b:.2f}", warned) for name, index, a, b, warned in rows]
+    table("Gaussian blur", ["Picture", "Kernel", "blind_blur", "blur", "Warnings"], cells)
     four_methods("Gaussian blur from a guess", guessed)
 
 
@@ -101,7 +101,7 @@ def real_kspace(folder):
         return scored(lambda: pnpkit.solve(data={"measurements": kspace}, **parts)[0].image)
 
     def rows():
-        for factor, lines in ((4, 16), (6, 24), (6, 12), (8, 12), (4, 6), (4, 2)):
+        for factor, lines in ((4, 16), (6, 24), (6, 12), (8, 12), (4, 6), (4, 2), (4, 0)):
             offsets = np.arange(full.shape[2]) - full.shape[2] // 2
             kspace = full * ((offsets % factor == 0) | ((offsets >= -lines // 2) & (offsets < lines // 2)))
             solvers = ({}, {"hold": ["coils"]})
@@ -118,12 +118,13 @@ def real_kspace(folder):
 def psnr_up_to_a_shift(image, sharp, reach=10, border=15):
     """The best over whole-pixel shifts, then over quarters of a pixel around it."""
 
-    def at(shift):
-        moved = ndimage.shift(image, shift, order=1, mode="nearest")
+    def score(moved):
         return psnr(moved[border:-border, border:-border], sharp[border:-border, border:-border])
 
-    whole = max((np.subtract(shift, reach) for shift in np.ndindex(2 * reach + 1, 2 * reach + 1)), key=at)
-    return max(at(whole + np.subtract(shift, 3) / 4) for shift in np.ndindex(7, 7))
+    shifts = (np.subtract(shift, reach) for shift in np.ndindex(2 * reach + 1, 2 * reach + 1))
+    whole = max(shifts, key=lambda shift: score(np.roll(image, shift, (0, 1))))
+    shifts = (whole + np.subtract(shift, 3) / 4 for shift in np.ndindex(7, 7))
+    return max(score(ndimage.shift(image, shift, order=1, mode="nearest")) for shift in shifts)
 
 
 def camera_shake(folder):
