@@ -111,6 +111,9 @@ def real_kspace(folder):
                 peer = duration(scored(lambda k=kspace, n=lines: espirit_tv(k, n, 0.002 * reference.max()))[1])
             yield f"{factor}, {lines}", *(f"{error:.4f} in {duration(seconds)}" for error, seconds in results), peer
 
+    ours(full, operator="blind_mri", solver={"max_iter": 4})  # so that no time counts loading or compiling
+    if importlib.util.find_spec("sigpy"):
+        espirit_tv(full[:, 99:131, 74:106], 16, 0.002 * reference.max())
     table("Real k-space", ["R, central lines", "BC-PnP", "Maps held", "SigPy's time"], rows())
     pnpkit.solve(data={"measurements": DATA / "kspace/brain_8coil_undersampled.npy"}, operator="blind_mri", out=folder)
 
