@@ -53,14 +53,14 @@ def gaussian_blur(folder):
         data, kernel = {"images": files[n % 11], "noise": 0.01, "crop": 256}, torch.tensor(kernels[n % 8]).double()
         blind = {"type": "blind_blur", "kernel": kernel}
         item, oracle = solved(data, blind, out=folder / str(n)), solved(data, {**blind, "type": "blur"})
-        rows.append((files[n % 11].stem, n % 8, item.psnr, oracle.psnr, len(item.warnings)))
+        rows.append((files[n % 11].stem, n % 8, item.start_psnr, item.psnr, oracle.psnr))
         if n < 11:  # too wide and too narrow in turn
             spread = spread_of(kernel)
             guess = wrong(kernel, lambda a, s=spread, k=kernel: elliptical(2**a * s, len(k)), (-1) ** n)
             guessed.append([*from_a_guess(data, {**blind, "guess": guess}, "kernel"), oracle])
-    rows.append(("mean", "", *(fmean(row[column] for row in rows) for column in (2, 3)), ""))
-    cells = [(name, index, f"{a:.2f}", f"{b:.2f}", warned) for name, index, a, b, warned in rows]
-    table("Gaussian blur", ["Picture", "Kernel", "blind_blur", "blur", "Warnings"], cells)
+    rows.append(("mean", "", *(fmean(row[column] for row in rows) for column in (2, 3, 4))))
+    cells = [(name, index, *(f"{score:.2f}" for score in scores)) for name, index, *scores in rows]
+    table("Gaussian blur", ["Picture", "Kernel", "Blurred", "blind_blur", "blur"], cells)
     four_methods("Gaussian blur from a guess", guessed)
 
 
