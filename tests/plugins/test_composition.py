@@ -71,7 +71,11 @@ def test_wrappers_pass_on_every_attribute_of_the_protocols():
     operator, prior = problem_of(X).operator, prior_of("wavelet")
     for inner, wrappers, own in (
         (operator, [ComplexOperator], {"complex_images"}),
-        (prior, [ComplexPrior, lambda p: Relaxed(p, 0.5), lambda p: Scaled(p, 2)], {"bounds", "regulariser", "energy"}),
+        (
+            prior,
+            [ComplexPrior, lambda p: Relaxed(p, 0.5), lambda p: Scaled(p, 2)],
+            {"bounds", "regulariser", "energy", "relaxation"},
+        ),
     ):
         protocol = pnpkit.Operator if inner is operator else pnpkit.Prior
         marks = {name: object() for name in set(protocol.__annotations__) - own}
