@@ -102,7 +102,9 @@ class _Run:
             self.batch = DescentBatch(self.point, solver, self.layout.unpack, damping[0])
         if not (schedule.is_fixed or unsafe):  # the warm-up only chooses where the search for a fixed point starts
             self.batch.fallback = self.point
-        self.may_hurry = self.acceleration in ("auto", "anderson") and not (risky or schedule.is_fixed)
+        # Stretched and rough steps are worse at first, so they are only for a run that may go on until it arrives.
+        seeks = schedule.tol > 0 and not schedule.is_fixed and schedule.length - len(self.stages) >= 4 * PATIENCE
+        self.may_hurry = seeks and self.acceleration in ("auto", "anderson") and not risky
         self.rough: dict[str, Prior] | None = None
         self.early: EarlySteps | None = None
         self.watch: StallWatch | None = None
@@ -133,10 +135,10 @@ class _Run:
 
     def _begin_search(self) -> None:
         schedule, first = self.schedule, len(self.stages)
-        self.rough = roughened(self.problem.priors, self.problem) if self.may_hurry and schedule.tol > 0 else None
+        self.rough = roughened(self.problem.priors, self.problem) if self.may_hurry else None
         if schedule.is_denoising:  # its first two steps usually end it, and have no use for a memory
             self.batch.settle(Plain(), schedule.tol)
-        elif self.rough and schedule.length - first >= 4 * PATIENCE:
+        elif self.rough:
             self.early, self.in_bfloat16 = EarlySteps(self.problem, schedule, first, self.batch.damping[0]), True
             self.batch.fallback = self.point
             self.batch.follow(self._accelerator())
