@@ -43,8 +43,7 @@ class Constants:
     """How much sooner the level falls for exact data."""
     hurry_overshoot: float = 0.65
     hurry_leak: float = 0.14
-    hurry_push: float = 0.02
-    """What the dual variable loses in each iteration for noisy data, and gains for exact data."""
+    """What the dual variable loses in each iteration, for noisy data."""
     hole_loss: float = 0.35
     """The least share that counts as lost in exact data, if anything is."""
     hole_noise: float = 0.07

@@ -19,7 +19,7 @@ ROUNDING = 1e-5
 MOST_NOISE = 0.8
 """A share of the contrast."""
 DETAIL_SHARE = 0.6
-"""An operator loses mostly detail if it loses less of a picture's power than this times what it loses of noise."""
+"""An operator loses mostly detail if it treats a picture's power better than that of white noise, by this ratio."""
 
 
 def may_hurry(slow: Schedule, conditions: Conditions) -> bool:
@@ -35,14 +35,15 @@ def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
     exactness = 1 / (1 + (conditions.noise / (c.hurry_noise * conditions.contrast)) ** 2)
     left = np.linspace(1, 0, LENGTH) ** (1 + c.hurry_bend * exactness)
     # Behind a blur the chroma is known but for its finest detail, which follows that of the luminance.
-    loses_detail = 1 - conditions.picture_coverage < DETAIL_SHARE * (1 - conditions.coverage)
+    of_noise, of_picture = conditions.coverage, conditions.picture_coverage
+    loses_detail = 1 - of_picture < DETAIL_SHARE * (1 - of_noise) or of_noise < DETAIL_SHARE * of_picture
     return replace(
         slow,
         levels=(slow.level * (c.hurry_start * slow.levels[0] / slow.level) ** left).tolist(),
         dither=0.0,
         tilt=0.0 if loses_detail else slow.tilt,
         guides_chroma=loses_detail,
-        pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness) + c.hurry_push * exactness),
+        pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness)),
         data_weight=c.hurry_weight * slow.data_weight,
         averaged_share=AVERAGED_SHARE,
         ends_on_data=exactness > 0.9,

@@ -124,8 +124,9 @@ class Context:
             self.infer("The prior takes red, green and blue one by one, since it does not serve beyond 0 to 1.")
             return prior
         self.infer("The prior sees red, green and blue as luminance and chroma; data.rgb: false gives it each alone.")
-        # Only now is it known that the schedule is the luminance's. An energy would smooth the chroma too much by it.
-        if self.plans and len(self.plans) > earlier and not self.conditions().is_minimised:
+        # Only now is it known that the schedule is the luminance's. An energy would smooth the chroma too much by it,
+        # and so would the short run, whose levels are high already.
+        if self.plans and len(self.plans) > earlier and not (self.conditions().is_minimised or self.plans[-1].pace):
             del self.plans[earlier:]
             conditions = self.conditions()
             of_luminance = replace(conditions, contrast=LUMINANCE_GAIN * conditions.contrast)

@@ -19,6 +19,8 @@ from ...core.tensors import Constant, Shape, by_channel, noise_like, norm, taken
 from .periodic import Periodic, window
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "circular": "wrap", "replicate": "edge"}
+HARMLESS = 0.05
+"""A share of the error that one step towards the prox may leave."""
 MINIATURE = 96
 """The least side of the image that stands in for a larger one, where only its border matters."""
 PROX_FILLING, START_FILLING, SMOOTH_START_FILLING = 10, 60, 12
@@ -130,7 +132,12 @@ class PaddedConvolution(_Convolution):
         return by_channel(lambda part: self._folded(self.transfer.correlated(part, self._kept)), y)
 
     def near_prox(self, guess: Tensor, z: Tensor, y: Tensor, gamma: float | Tensor) -> Tensor | None:
-        return by_channel(partial(self._towards_prox, gamma=gamma), guess, z, y) if self._has_near_prox else None
+        if self._overshoot > MOST_LEFT:
+            return None
+        # A second step turns an overshoot into a shortfall, which an over-relaxed run cannot amplify.
+        for _ in range(1 if self._overshoot <= HARMLESS else 2):
+            guess = by_channel(partial(self._towards_prox, gamma=gamma), guess, z, y)
+        return guess
 
     def linear_estimate(self, y: Tensor, ridge: float, knee: float) -> Tensor | None:
         if self.kernel.ndim != 2:
@@ -165,7 +172,7 @@ class PaddedConvolution(_Convolution):
     @cached_property
     def _rings(self) -> bool:
         """Whether an error at the border travels inwards. It does not behind a kernel as smooth as a Gaussian."""
-        return not PaddedConvolution(self.kernel, self.size, "reflect", self.stride, self.offset)._has_near_prox
+        return PaddedConvolution(self.kernel, self.size, "reflect", self.stride, self.offset)._overshoot > MOST_LEFT
 
     @cached_property
     def _mirrors(self) -> list[Constant]:
@@ -179,16 +186,16 @@ class PaddedConvolution(_Convolution):
         return [Constant(torch.from_numpy(source)) for source in sources]
 
     @cached_property
-    def _has_near_prox(self) -> bool:
-        """Where padding ties the margin to the image, a step that treats it as free can overshoot without bound."""
+    def _overshoot(self) -> float:
+        """The share of the error that `_towards_prox` can leave. It treats a padded margin as free, which it is not."""
         if self.kernel.ndim != 2 or self.padding == "valid":
-            return self.kernel.ndim == 2
+            return 0.0 if self.kernel.ndim == 2 else math.inf
         small = self._miniature()
         error = noise_like(torch.empty(1, 1, *small.size, dtype=torch.float64), seed=0)
         nothing, gamma = 0 * small.A(error), TRIAL_WEIGHT / float(self.transfer.eigenvalues.value.max())
         for _ in range(TRIAL_STEPS):
             before, error = error, small._towards_prox(error, 0 * error, nothing, gamma)
-        return bool(norm(error) <= MOST_LEFT * norm(before) + 1e-9)
+        return float(norm(error) / (norm(before) + 1e-8))
 
     def _miniature(self) -> "PaddedConvolution":
         least = [max(MINIATURE, 8 * k) for k in self.kernel.shape]

@@ -13,9 +13,9 @@ from torch.nn.functional import pad
 from ...accel.tiles import in_tiles
 
 SPACINGS = (1, 2, 4)
-RIDGES = (4.4, 1.3, 0.6)
+RIDGES = (0.55, 1.0, 0.85)
 """For each scale, in noise levels: the contrast of the luminance below which the next coarser slope is kept."""
-THRESHOLDS = (4.5, 1.9, 0.2)
+THRESHOLDS = (24.0, 1.8, 0.25)
 """For each scale, in noise levels: the size at which half is kept of the finer detail that its fit leaves out."""
 REACH = 2 * sum(SPACINGS) + 4
 

@@ -97,12 +97,18 @@ def load_learned(ctx: BuildContext, file: Path, sigma: float | None) -> Prior:
         chain = ctx.once(("chain", file), lambda: StoredLayers(ctx, file).chain(Activation("relu")))
         return ConvPrior(chain, skip=1.0, gain=-1.0)
     theta = card.network.theta if isinstance(card.network, AveragedConfig) else None
-    if not (level := sigma or card.sigma):
-        schedule = ctx.schedule(is_averaged=theta is not None)
-        level, file = schedule.level, BUNDLED["unrolled"] if schedule.pace and file == BUNDLED["learned"] else file
-    assert level is not None
-    network = frozen(ctx, file)
-    prior = NetworkPrior(network, level, theta)
+    if level := sigma or card.sigma:
+        return _network_prior(ctx, file, level, theta)
+    schedule = ctx.schedule(is_averaged=theta is not None)
+    assert schedule.level is not None
+    prior = _network_prior(ctx, file, schedule.level, theta)
+    if schedule.pace and file == BUNDLED["learned"]:
+        prior.paced = _network_prior(ctx, BUNDLED["unrolled"], schedule.level)
+    return prior
+
+
+def _network_prior(ctx: BuildContext, file: Path, level: float, theta: float | None = None) -> NetworkPrior:
+    prior = NetworkPrior(network := frozen(ctx, file), level, theta)
     prior.rough = rough_form(ctx, network)
     return prior
 

@@ -25,6 +25,8 @@ class AtLevel(Prior):
     costly = True
     rough: Callable[[Tensor, float], Tensor] | None = None
     """The denoiser in bfloat16, for stages whose dither is far larger than its rounding."""
+    paced: "AtLevel | None" = None
+    """The network that was trained to take its place in the stages of the default run."""
 
     def __init__(self, denoiser: Callable[[Tensor, float], Tensor], sigma: float, period: int = 1) -> None:
         """`period` is the least shift that the denoiser commutes with."""
@@ -48,6 +50,7 @@ class Stage(Prior):
     """
 
     def __init__(self, final: AtLevel, sigma: float, number: int, schedule: Schedule) -> None:
+        final = final.paced if schedule.pace and final.paced else final
         self.final, self.sigma, self.number = final, sigma, number
         self.dither, self.smoothing = schedule.dither, schedule.smoothing
         self.per_image = final.per_image
