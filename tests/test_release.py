@@ -71,8 +71,7 @@ def test_a_stored_witness_replays(stored):
 
 
 def test_stored_weights_load_and_a_stored_checkpoint_resumes(stored, cli):
-    one_plain_step = {"type": "pnp_pgm", "max_iter": 1, "acceleration": "none"}
-    (item,) = pnpkit.solve("spec.yaml", prior="training/weights.safetensors", solver=one_plain_step)
+    (item,) = pnpkit.solve("spec.yaml", prior="training/weights.safetensors", solver={"type": "pnp_pgm", "max_iter": 1})
     assert item.psnr == pytest.approx(read("expected.json")["psnr_of_weights"], abs=0.01)
     status, output = cli("train", "train.yaml", "--out", "training", "--set", "steps=3")
     assert status == 0 and "going on from step 2" in output

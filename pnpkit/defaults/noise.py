@@ -100,9 +100,11 @@ def _in_quiet_directions(operator: Operator, y: Tensor, measured: Entries, c: Co
     have about the power a t^quiet_decay + noise^2. That curve is fitted where t is smallest, and read at t = 0.
     """
     covariance, level = _covariance(operator, y, measured, 1, c.quiet_knee), math.inf
+    at_most = math.inf
     for quadrature in spectral_measures(covariance, measured.of(torch.cat([y, noise_like(y, 0)])), STEPS):
-        before, (level, at_most) = level, _level(*quadrature, c)
-        if abs(level - before) < SETTLED * level:
+        before, was_at_most, (level, at_most) = level, at_most, _level(*quadrature, c)
+        # Two readings can agree by chance while the level that they are extrapolated from still falls fast.
+        if abs(level - before) < SETTLED * level and was_at_most - at_most < 5 * SETTLED * at_most:
             break
     return level, at_most
 
