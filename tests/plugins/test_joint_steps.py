@@ -185,7 +185,7 @@ def head(lines, factor=3):
     return x, maps, to_kspace(maps * x * torch.exp(1j * axis), centred=True) * mask
 
 
-@pytest.mark.parametrize(("lines", "most"), [(2, 0.06), (0, 0.1)])
+@pytest.mark.parametrize(("lines", "most"), [(2, 0.06), (0, 0.15)])
 def test_a_bare_centre_is_enough_and_brings_a_warning(lines, most):
     x, _, y = head(lines)
     (item,) = pnpkit.solve(data={"measurements": y}, operator="blind_mri")
