@@ -86,8 +86,9 @@ def bfloat16_pays_off(device: torch.device) -> bool:
 
 @functools.cache
 def _has_avx512_bf16() -> bool:
-    """Every CPU with AMX has it too. torch's own level is lower where the user has capped it."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    """Every CPU with AMX has it too. The user may have capped torch's level, or that of oneDNN."""
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return bool(is_allowed and torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def has_bfloat16_cores(device: torch.device) -> bool:

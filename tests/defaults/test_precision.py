@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import pnpkit
+from pnpkit.accel import precision
 from pnpkit.plugins.priors import learned
 
 PROBLEM = {"data": {"sample": "camera", "crop": 32, "noise": 0.01}, "operator": "blur"}
@@ -32,3 +33,10 @@ def test_a_run_without_dither_or_in_float64_keeps_its_precision(monkeypatch, key
     item = solved(monkeypatch, True, **keys)
     assert item.precision == keys.get("dtype", "float32")
     assert torch.equal(item.image, solved(monkeypatch, False, **keys).image)
+
+
+def test_bfloat16_is_left_alone_where_onednn_is_capped_below_it(monkeypatch):
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    assert not precision._has_avx512_bf16.__wrapped__()
