@@ -54,7 +54,8 @@ def as_one(setups: Sequence[Setup]) -> Setup:
         gains = [float((one.schedule.pace or pace).dual_gain) for one in setups]
         schedule = replace(schedule, pace=replace(pace, dual_gain=one_for_each(gains, like)))
     problem = JoinedProblem.of([one.problem for one in setups], [step / steps[0] for step in steps], like)
-    return Setup(problem, first.solver, {"x": x}, None, schedule=schedule)
+    solver = first.solver.with_step(steps[0])  # an automatic step would change when the first image leaves the batch
+    return Setup(problem, solver, {"x": x}, None, schedule=schedule)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,3 +90,15 @@ def test_on_an_accelerator_more_images_take_no_more_launches_and_nothing_waits(m
 
     other = next(setup for setup in setups if setup is not longest)
     assert launches([longest, other, *setups, *setups]) <= 1.02 * launches([longest, other])
+
+
+def test_an_image_keeps_its_step_when_the_first_one_leaves_the_batch():
+    def setup(gain):
+        operator = {"type": "matrix", "file": gain * torch.eye(256).double()}
+        return pnpkit.build(data={"images": GREY[0], "noise": 0.02 * gain}, operator=operator, solver="pnp_pgm")
+
+    first, second = setup(1), setup(3)
+    joined = as_one([first, second])
+    left, x = joined.problem.select(slice(1, 2)), second.start["x"] + 0.1
+    expected = second.problem.S(x, second.solver.step_size(second.problem))
+    assert distance(left.S(x, joined.solver.step_size(left)), expected) < 1e-9
