@@ -90,7 +90,8 @@ class Stable(Theorem):
 
     def conclusion(self, study: Study) -> Conclusion:
         measurements = f"measurements y1 and y2{weighting(study)}"
-        opening = f"with the prior's strength and the step held, any fixed points for {measurements}"
+        floor = ", the floor" * is_floored_least_squares(study.working.problem.fidelity)  # y may have chosen it too
+        opening = f"with the prior's strength{floor} and the step held, any fixed points for {measurements}"
         if limit := study.shared(_limit):
             statement = f"{opening} have |x1 - x2| ≤ {digits(limit.amplification)} |y1 - y2|"
             return Conclusion(statement, grounds=limit.grounds, amplification=limit.amplification)
