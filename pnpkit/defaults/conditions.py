@@ -15,6 +15,8 @@ from ..core.space import ImageSpace
 from ..core.tensors import dot, each, flat, noise_like, norm, ratio
 
 DRAWS = 8
+MOST_LINES, EDGE_WIDTH = 256, 3
+"""So many rows, and as many columns, show a picture's edges, as differences over this many pixels."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Conditions:
     """For a block of the operator: its first estimate."""
     is_stack: bool = False
     """Whether the image is a volume of light, which is kept above a floor."""
+    chroma_edges: float = 0.0
+    """Where y has three channels: the power of the edges in each channel of chroma, over that in the luminance."""
 
 
 def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Conditions:
@@ -81,7 +85,19 @@ def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Cond
         of_pictures,
         photons,
         conditioning is not None,
+        chroma_edges=_chroma_edges(y, noise),
     )
+
+
+def _chroma_edges(y: Tensor, noise: float) -> float:
+    """Some of the noise stays in the luminance's share, so that chance cannot make the ratio large."""
+    if y.ndim != 4 or y.shape[1] != 3 or y.is_complex():
+        return 0.0
+    lines = [view[0, :, :: math.ceil(view.shape[2] / MOST_LINES)] for view in (y, y.mT)]
+    steps = torch.cat([(part[..., EDGE_WIDTH:] - part[..., :-EDGE_WIDTH]).flatten(1) for part in lines], 1)
+    of_noise, of_luminance = 2 * noise**2 * steps.shape[1], 3 * float(steps.mean(0).square().sum())
+    of_chroma = (float(steps.square().sum()) - of_luminance) / 2
+    return max(0.0, of_chroma - of_noise) / (max(of_luminance - of_noise, of_noise / 4) or 1e-30)
 
 
 def _contrast_through(lens: Map, operator: Operator, y: Tensor, noise: float, draws: int) -> float:

@@ -20,6 +20,8 @@ MOST_NOISE = 0.8
 """A share of the contrast."""
 DETAIL_SHARE = 0.6
 """An operator loses mostly detail if it treats a picture's power better than that of white noise, by this ratio."""
+MOST_CHROMA_EDGES = 1.5
+"""Edges between a pure colour and black give 1. Far above that, as in red text on green, the luminance is no guide."""
 
 
 def may_hurry(slow: Schedule, conditions: Conditions) -> bool:
@@ -37,12 +39,13 @@ def hurried(slow: Schedule, conditions: Conditions, c: Constants) -> Schedule:
     # Behind a blur the chroma is known but for its finest detail, which follows that of the luminance.
     of_noise, of_picture = conditions.coverage, conditions.picture_coverage
     loses_detail = 1 - of_picture < DETAIL_SHARE * (1 - of_noise) or of_noise < DETAIL_SHARE * of_picture
+    guides_chroma = loses_detail and conditions.chroma_edges < MOST_CHROMA_EDGES
     return replace(
         slow,
         levels=(slow.level * (c.hurry_start * slow.levels[0] / slow.level) ** left).tolist(),
         dither=0.0,
-        tilt=0.0 if loses_detail else slow.tilt,
-        guides_chroma=loses_detail,
+        tilt=0.0 if guides_chroma else slow.tilt,
+        guides_chroma=guides_chroma,
         pace=Pace(1 + c.hurry_overshoot, 1 - c.hurry_leak * (1 - exactness)),
         data_weight=c.hurry_weight * slow.data_weight,
         averaged_share=AVERAGED_SHARE,

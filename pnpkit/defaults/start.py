@@ -9,11 +9,13 @@ from ..core.krylov import conjugate_gradients
 from ..core.pictures import shaped
 from ..core.shortcuts import shortcuts_of
 from ..core.space import ImageSpace
-from ..core.tensors import Entries, each
+from ..core.tensors import Entries, each, norm
 from .conditions import Conditions, best_offset
 from .constants import FITTED, Constants
 
 FEW_STEPS, MANY_STEPS = 8, 30
+UNSEEN = 1e-10
+"""The share of lambda below which the operator is taken not to see an image at all."""
 
 
 def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constants = FITTED) -> Tensor:
@@ -21,7 +23,8 @@ def smooth_start(fidelity: Fidelity, conditions: Conditions, constants: Constant
     operator, y = fidelity.operator, fidelity.signal
     ones = torch.ones_like(operator.A_adjoint(y))
     flat = operator.A(ones.clone())
-    offset = best_offset(flat, y)
+    # Of an operator that passes no constant, `flat` is only rounding, which would explain y by a huge offset.
+    offset = best_offset(flat, y) * (norm(flat) ** 2 > UNSEEN * conditions.largest_eigenvalue * norm(ones) ** 2).all()
     ridge = conditions.largest_eigenvalue * max(
         1e-4, (conditions.noise / conditions.contrast) ** 2 / constants.start_peak
     )

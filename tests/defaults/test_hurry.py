@@ -68,3 +68,17 @@ def test_a_small_scratch_is_filled_along_the_edges_that_cross_it():
     (item,) = pnpkit.solve(data=truth, operator={"type": "inpainting", "mask": mask})
     assert (item.image - truth)[:, mask == 0].norm() < 0.5 * (item.start - truth)[:, mask == 0].norm()
     assert (item.image - truth)[:, mask == 1].abs().max() < 0.5 / 255
+
+
+@pytest.mark.parametrize(("ground", "is_guided"), [((0.8, 0.15, 0.15), False), ((1, 1, 1), True), ((0, 0, 0), True)])
+def test_the_luminance_guides_the_chroma_only_where_it_has_the_edges(ground, is_guided):
+    is_ink = picture(32) > picture(32).median()
+    drawing = torch.where(is_ink, *(torch.tensor(colour).view(3, 1, 1) for colour in ((0.15, 0.8, 0.15), ground)))
+    setup = pnpkit.build(data={"images": [drawing], "rgb": True, "noise": 0.01}, operator=BLUR)
+    assert setup.schedule.guides_chroma == is_guided
+
+
+def test_a_kernel_that_sums_to_zero_leaves_the_mean_alone_and_finds_the_rest():
+    laplacian = torch.tensor([[0.0, -1, 0], [-1, 4, -1], [0, -1, 0]])
+    (item,) = pnpkit.solve(data={"images": picture(24), "noise": 0.001}, operator={"type": "blur", "kernel": laplacian})
+    assert item.image.abs().max() < 1 and (item.image - item.truth).std() < 0.7 * item.truth.std()
