@@ -50,10 +50,10 @@ def dpir(settings, picture, tuning):
     return lambda: float(method(y + NOISE * torch.randn_like(y), physics).sum())
 
 
-def default_run(settings, picture, operator):
+def default_run(settings, picture, operator, prior="learned"):
     x = _picture(settings, *picture)
     data = {"images": x, "noise": NOISE, "rgb": len(x) == 3}
-    return lambda: pnpkit.solve(data=data, operator=operator, device=settings.device)[0].prior_calls
+    return lambda: pnpkit.solve(data=data, operator=operator, prior=prior, device=settings.device)[0].prior_calls
 
 
 def against_dpir(settings):
@@ -70,8 +70,10 @@ def against_dpir(settings):
 
 def by_operator(settings):
     def rows():
-        for operator in ("mri", "block_cs", "blur", "downsample", "parallel_mri", "blind_mri", "blind_blur"):
-            run = measure(default_run, settings, PICTURES["Grey photograph, 256x256"], operator)
-            yield f"`{operator}`", duration(run.seconds), run.value, f"{run.megabytes:.0f}"
+        operators = ("denoising", "mri", "block_cs", "blur", "downsample", "parallel_mri", "blind_mri", "blind_blur")
+        proved = [(operator, prior) for prior in ("energy", "certified") for operator in ("mri", "blur")]
+        for parts in [*((operator, "learned") for operator in operators), *proved]:
+            run = measure(default_run, settings, PICTURES["Grey photograph, 256x256"], *parts)
+            yield *(f"`{name}`" for name in parts), duration(run.seconds), run.value, f"{run.megabytes:.0f}"
 
-    table("The defaults, at 256x256", ["Operator", "Time", "Prior calls", "Peak MB"], rows())
+    table("The defaults, at 256x256", ["Operator", "Prior", "Time", "Prior calls", "Peak MB"], rows())
