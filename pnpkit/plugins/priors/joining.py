@@ -23,7 +23,7 @@ _LEVELS = ("sigma", "guided_level")
 
 def kind_of(prior: Prior) -> Hashable:
     """Equal for priors that can be joined. One that cannot is its own kind."""
-    if type(prior) not in _JOINABLE or (isinstance(prior, Stage) and prior.smoothing):
+    if type(prior) not in _JOINABLE or prior.energy is not None or (isinstance(prior, Stage) and prior.smoothing):
         return id(prior)
     shared = [
         (name, kind_of(value) if isinstance(value, Prior) else name in _LEVELS or isinstance(value, Constant) or value)
