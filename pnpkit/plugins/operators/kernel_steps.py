@@ -22,15 +22,15 @@ from .kernel_spectrum import in_rings, is_sharp, radii, round_blur
 from .kernels import elliptical
 
 SWEEPS, WINDOW = 32, 256
-LEVELS = ((0.85, 0.5), (1.0, 0.25))
+LEVELS = ((0.9, 0.4), (1.0, 0.25))
 """For a lens and for a shake: the denoiser's first and last noise level, as shares of the picture's contrast."""
 FALL = 0.6
 """The share of the sweeps in which it falls."""
 LEAST_NOISE = 0.02
 """A share of the contrast. No kernel of ours explains a picture more closely."""
-DRAW = (0.98, 0.8)
+DRAW = (0.95, 0.8)
 """The share of its uncertainty that is added to the scene. Less gives narrower kernels, which do less harm."""
-MOMENTUM = (0.8, 0.6)
+MOMENTUM = 0.6
 RIVALRY, AVERAGED = 0.375, 0.35
 """The shares of the sweeps that both chains take, and whose kernels are averaged at the end."""
 PEAKED, FLAT_TOPPED = 0.3, 0.7
@@ -128,7 +128,7 @@ class KernelSteps(JointSteps):
             passed = self._passed((scene - opposite) / (2 * sigma), noise)
         misfit = window.quadratic(chain.kernel, scene, sigma**2 * passed[self.ring])
         if self.sweep > 1:  # the first step may go to another kind of kernel, which is no trend
-            misfit = replace(misfit, around=chain.kernel + MOMENTUM[is_shake] * (chain.kernel - chain.before))
+            misfit = replace(misfit, around=chain.kernel + MOMENTUM * (chain.kernel - chain.before))
         if is_shake:
             return Chain(scene, shake(misfit, chain.kernel, self.of_kernels), chain.kernel, passed)
         return Chain(scene, lens_blur(misfit, chain.kernel, self.may_be_disc), chain.kernel, passed)
