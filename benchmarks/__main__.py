@@ -1,6 +1,5 @@
 import argparse
 import os
-import platform
 import warnings
 from importlib import metadata
 from pathlib import Path
@@ -42,7 +41,9 @@ if options.data is None or not (options.data / "weights").is_dir():
     parser.error("set PNPKIT_DATA to the folder of research data that docs/development.md describes")
 
 warnings.simplefilter("ignore")
-machine = platform.machine() if options.device == "cpu" else torch.cuda.get_device_name(options.device)
+features = torch.cpu.get_capabilities()
+processor = features["cpu_name"] + " with AVX512-BF16" * bool(features.get("avx512_bf16"))
+machine = processor if options.device == "cpu" else torch.cuda.get_device_name(options.device)
 versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "deepinv"))
 print(f"{options.device} on {machine}, {torch.get_num_threads()} threads, {versions}")
 for name in options.only:
