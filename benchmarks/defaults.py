@@ -26,17 +26,12 @@ def _picture(settings, name, mode, side):
     return torch.tensor(pixels[:side, :side], device=settings.device).permute(2, 0, 1).contiguous()
 
 
-class _Tuned(torch.nn.Module):
-    def __init__(self, network, tuning):
-        super().__init__()
-        self.network, self.is_rough = network.to(memory_format=torch.channels_last), tuning != "float32"
-        self.network = self.network.bfloat16() if self.is_rough else self.network
-        if tuning == "compiled":
-            self.network.forward_unet = torch.compile(self.network.forward_unet, options={"freezing": True})
-
-    def forward(self, x, sigma):
-        seen = x.bfloat16() if self.is_rough else x
-        return self.network(seen.contiguous(memory_format=torch.channels_last), float(sigma)).float()
+def _tuned(network, tuning):
+    dtype = torch.float32 if tuning == "float32" else torch.bfloat16
+    layers = network.to(dtype, memory_format=torch.channels_last).forward_unet
+    layers = torch.compile(layers, options={"freezing": True}) if tuning == "compiled" else layers
+    network.forward_unet = lambda x: layers(x.to(dtype, memory_format=torch.channels_last)).float()
+    return network
 
 
 def dpir(settings, picture, tuning):
@@ -46,7 +41,7 @@ def dpir(settings, picture, tuning):
     kernel = deepinv.physics.functional.gaussian_blur(sigma=(WIDTH, WIDTH))
     physics = deepinv.physics.BlurFFT(x.shape[1:], filter=kernel, device=settings.device)
     network = deepinv.models.DRUNet(x.shape[1], x.shape[1], pretrained=None, device=settings.device).eval()
-    method, y = deepinv.optim.DPIR(NOISE, _Tuned(network, tuning), settings.device), physics.A(x)
+    method, y = deepinv.optim.DPIR(NOISE, _tuned(network, tuning), settings.device), physics.A(x)
     return lambda: float(method(y + NOISE * torch.randn_like(y), physics).sum())
 
 
