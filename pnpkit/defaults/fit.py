@@ -28,6 +28,7 @@ OPERATORS: list[dict[str, Any]] = [
     {"type": "block_cs", "ratio": 0.2, "block": 16},
     {"type": "inpainting", "ratio": 0.5},
 ]
+FEW_HOLES = {"type": "inpainting", "ratio": 0.97}
 LEAST_GAIN = 0.02
 """In dB. A smaller one would fit the images in hand."""
 
@@ -36,7 +37,7 @@ def problems(constant: str) -> Iterator[tuple[dict[str, Any], float, bool]]:
     """The parts of each spec, its noise, and whether the spec states that noise."""
     family = constant.partition("_")[0]
     parts = {"averaged": {"prior": "certified"}, "stepped": {"solver": "pnp_pgm"}}.get(family, {})
-    for operator in OPERATORS:
+    for operator in [FEW_HOLES] if family == "hole" else OPERATORS:
         if family in ("enough", "drowning"):
             counts = [{"fidelity": {"type": "poisson", "photons": photons}} for photons in (0.2, 2)]
             yield from (
@@ -44,6 +45,7 @@ def problems(constant: str) -> Iterator[tuple[dict[str, Any], float, bool]]:
             )
         else:
             noises = (0.03, 0.2) if "heavy" in constant or family == "start" else (0.0, 0.02)
+            noises = (0.3, 0.5) if constant == "dither" else noises  # the short run has none
             yield from (({"operator": operator, **parts}, noise, family not in ("quiet", "flat")) for noise in noises)
 
 

@@ -123,6 +123,11 @@ def _scope(coverage: Coverage, caveat: str) -> str:
     count, study = len(coverage.parts), coverage.first
     scope = f"Checked on {study.domain}." if count == 1 else f"Verdicts and guarantees concern all {count} images."
     scope += caveat
+    if study.working.schedule.pace:
+        scope += (
+            " The checks of the prior concern its denoiser at the last level, and not the maps of the schedule's"
+            " iterations, in which the default prior calls another network."
+        )
     if study.working.truth is None:
         scope += " With no ground truth, probes come from the starts, and no distance to the truth was checked."
     return scope

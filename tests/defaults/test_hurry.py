@@ -82,3 +82,10 @@ def test_a_kernel_that_sums_to_zero_leaves_the_mean_alone_and_finds_the_rest():
     laplacian = torch.tensor([[0.0, -1, 0], [-1, 4, -1], [0, -1, 0]])
     (item,) = pnpkit.solve(data={"images": picture(24), "noise": 0.001}, operator={"type": "blur", "kernel": laplacian})
     assert item.image.abs().max() < 1 and (item.image - item.truth).std() < 0.7 * item.truth.std()
+
+
+def test_a_report_says_that_its_checks_leave_out_the_network_of_the_run():
+    def scope(prior):
+        return pnpkit.check(data=picture(), operator="mri", prior=prior, checks=["adjoint"], budget=0.1).scope
+
+    assert "another network" in scope("learned") and "another network" not in scope("wavelet")

@@ -59,7 +59,7 @@ def test_the_search_finds_a_planted_optimum():
     assert fitted == replace(FITTED, dither=pytest.approx(0.63))
 
 
-@pytest.mark.parametrize("name", ["free_start", "quiet_decay"])
+@pytest.mark.parametrize("name", ["free_start", "quiet_decay", "dither", "hole_loss"])
 def test_a_constant_changes_the_score_of_its_problems(name, monkeypatch):
     monkeypatch.setattr(fit, "OPERATORS", fit.OPERATORS[:1])
     changed = replace(FITTED, **{name: 2 * getattr(FITTED, name)})
