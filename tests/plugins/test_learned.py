@@ -100,13 +100,13 @@ def test_the_defaults_work_in_any_units():
 def test_the_truth_and_the_other_images_play_no_part():
     truths, parts = (
         torch.stack([picture(24), 0.2 * picture(24, top=200)]),
-        {"operator": "inpainting", "solver": {"max_iter": 8}},
+        {"operator": "inpainting", "solver": {"max_iter": 8}, "dtype": "float64"},
     )
     together = pnpkit.solve(data=truths, **parts)
     problem = problem_of(truths[1])
     parts["operator"] = {"type": "inpainting", "mask": problem.operator.A(torch.ones(1, 1, 24, 24))[0, 0]}
     (alone,) = pnpkit.solve(data={"measurements": problem.y[0], "noise": 0, "scale": 1}, **parts)
-    assert torch.equal(alone.image, together[1].image)
+    assert (alone.image - together[1].image).abs().max() < 1e-9  # a batch rounds differently
 
 
 def test_a_blank_image_stays_blank():
