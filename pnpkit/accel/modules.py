@@ -33,6 +33,7 @@ class _FastForward:
             input.ndim == 4
             and input.dtype == weight.dtype
             and min(weight.shape[:2]) >= 48
+            # With the channels in the place of a batch, AVX-512 declines: there the copies would eat the gain.
             and winograd.pays_off(weight, input[0].permute(1, 2, 0))
             and self._is_unchanged()
         ):
