@@ -24,6 +24,7 @@ class Convolution:
     def __init__(self, weight: Tensor, whole_batch: bool = True) -> None:
         self.weight, self.whole_batch = weight, whole_batch
         self.reach = (weight.shape[2] // 2, weight.shape[3] // 2)
+        self._narrows = 16 * weight.shape[0] <= weight.shape[1]
         self._forms: dict[Hashable, Tensor] = {}
         if weight.requires_grad:  # a recomputed pass must meet the same operations as the first
             self._weight(weight)
@@ -47,7 +48,7 @@ class Convolution:
                 images = slice(first, first + count)
                 for rows, part in winograd.convolve(x[:, :, images], kernel, bias):
                     yield (rows, slice(None), images), part
-        elif enabled() and 16 * outputs <= inputs:
+        elif enabled() and self._narrows:
             yield ..., self._narrowing(x) if bias is None else self._narrowing(x) + bias
         elif enabled() and x.is_cpu and 16 * inputs <= outputs:
             yield from self._widening(x, bias)
@@ -57,8 +58,7 @@ class Convolution:
 
     def rectified(self, x: Tensor, bias: Tensor | None) -> Tensor | None:
         """With a ReLU after it, in one pass of oneDNN. None where `parts` is the quicker way."""
-        is_narrowing = 16 * len(self.weight) <= self.weight.shape[1]
-        if is_narrowing or not winograd.is_for_onednn(self.weight, x) or winograd.pays_off(self.weight, x[:, :, :1]):
+        if self._narrows or not winograd.is_for_onednn(self.weight, x) or winograd.pays_off(self.weight, x[:, :, :1]):
             return None
         options: tuple[object, ...] = (self.reach, [1, 1], [1, 1], 1, "relu", [], "")
         return swapped(torch.ops.mkldnn._convolution_pointwise(swapped(x), self._weight(x), bias, *options))

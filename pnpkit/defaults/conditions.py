@@ -47,15 +47,29 @@ class Conditions:
     chroma_edges: float = 0.0
     """Where y has three channels: the power of the edges in each channel of chroma, over that in the luminance."""
 
+    def heaviness(self, threshold: float) -> float:
+        """Faint noise hides below the artifacts. Heavy noise is all that the denoiser sees, so it is told in full."""
+        return 1 - 1 / (1 + (self.noise / (threshold * self.contrast)) ** 4)
+
+    def assumed_noise(self, of_noise: float, of_contrast: float, heavy: float, in_full: float = 1.0) -> float:
+        """From these shares of both. Where all is measured it is the noise itself, so denoising is one call at that."""
+        lost = 1 - self.coverage
+        share = (1 - heavy) * (1 - lost * (1 - of_noise)) + heavy * in_full
+        return math.hypot(share * self.noise, of_contrast * self.contrast * max(lost, 0.02))
+
+
+def mean_eigenvalue(operator: Operator, white: Tensor) -> float:
+    """Of A'A, from white noise. Random signs give the trace of a diagonal A'A exactly."""
+    return float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2)
+
 
 def measure(fidelity: Fidelity, noise: float, data_weight: float | None) -> Conditions:
     """`noise` is its RMS on each real number of y."""
     operator, y = fidelity.operator, fidelity.signal
     like = operator.A_adjoint(y)
     lam = working_eigenvalue(fidelity, like)
-    # Signs in place of normal draws give the trace of a diagonal A'A exactly.
     white = noise_like(like, seed=0).sgn()
-    coverage = float(norm(operator.A(white.clone())) ** 2 / norm(white) ** 2) / lam
+    coverage = mean_eigenvalue(operator, white) / lam
     picture = shaped(white, 0.5, knee=1 / 64)
     picture = picture - picture.mean()
     seen = variation(operator, operator.A(picture.clone()))

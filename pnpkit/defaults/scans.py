@@ -58,23 +58,16 @@ def with_model_error(conditions: Conditions) -> Conditions:
 def plan_scan(conditions: Conditions, is_averaged: bool, fixed: Schedule) -> Schedule:
     """`fixed` has what every fixed schedule does about heavy noise and few photons."""
     noise, contrast, lost = conditions.noise, conditions.contrast, 1 - conditions.coverage
-
-    def faintness(threshold: float) -> float:
-        return 1 / (1 + (noise / (threshold * contrast)) ** 4)
-
-    def assumed_noise(share_of_noise: float, share_of_contrast: float, faint: float) -> float:
-        share = 1 - faint * lost * (1 - share_of_noise)
-        return math.hypot(share * noise, share_of_contrast * contrast * max(lost, 0.02))
-
+    heaviness, assumed_noise = conditions.heaviness, conditions.assumed_noise
     if is_averaged:
-        weight = 1 + AVERAGED_EXTRA_WEIGHT * lost * faintness(0.2)
-        level = math.sqrt(weight) * assumed_noise(AVERAGED_NOISE, AVERAGED_CONTRAST, faintness(0.7))
+        weight = 1 + AVERAGED_EXTRA_WEIGHT * lost * (1 - heaviness(0.2))
+        level = math.sqrt(weight) * assumed_noise(AVERAGED_NOISE, AVERAGED_CONTRAST, heaviness(0.7))
         return Schedule(level, data_weight=weight)
-    faint = faintness(HEAVY_NOISE)
+    heavy = heaviness(HEAVY_NOISE)
     artifacts = max(LEAST_ARTIFACTS * lost, min(MOST_ARTIFACTS, ARTIFACTS * lost / math.sqrt(1.001 - lost)))
     level = math.hypot(noise, artifacts * contrast)
-    weight = (level / assumed_noise(FAINT_SHARE, LEAST_NOISE, faint)) ** 2
-    level *= 1 + HEAVY_MARGIN * (1 - faint)
+    weight = (level / assumed_noise(FAINT_SHARE, LEAST_NOISE, heavy)) ** 2
+    level *= 1 + HEAVY_MARGIN * heavy
     levels = np.geomspace(max(FIRST_LEVEL * contrast * lost, level), level, DESCENT).tolist() + [level] * HOLD
     return replace(
         fixed,

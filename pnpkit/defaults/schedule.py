@@ -38,19 +38,12 @@ def plan_unhurried(conditions: Conditions, is_averaged: bool, constants: Constan
     # Single photons look like detail, not like noise. A Gaussian of this width gathers enough of them.
     smoothing = math.sqrt(max(0.0, c.enough_photons / conditions.photons - 1) / (4 * math.pi))
     start_share = 1 - 1 / (1 + (noise / (c.drowning_noise * contrast)) ** 2 / conditions.picture_coverage)
-    fixed = Schedule(smoothing=smoothing, start_share=start_share if start_share > 0.02 else 0.0, is_fixed=True)
-    fixed = replace(fixed, is_denoising=not is_iterated)
+    start_share = start_share if start_share > 0.02 else 0.0
+    fixed = Schedule(smoothing=smoothing, start_share=start_share, is_fixed=True, is_denoising=not is_iterated)
     if conditions.is_ill_conditioned and not conditions.data_weight:
         return plan_scan(conditions, is_averaged, fixed)
 
-    def heaviness(threshold: float) -> float:
-        """Faint noise hides below the artifacts. Heavy noise is all that the denoiser sees, so it is told in full."""
-        return 1 - 1 / (1 + (noise / (threshold * contrast)) ** 4)
-
-    def assumed_noise(share_of_noise: float, share_of_contrast: float, heavy: float, in_full: float = 1.0) -> float:
-        """Where all is measured it is the noise itself, so denoising is one call at that level."""
-        share = (1 - heavy) * (1 - lost * (1 - share_of_noise)) + heavy * in_full
-        return math.hypot(share * noise, share_of_contrast * contrast * max(lost, 0.02))
+    heaviness, assumed_noise = conditions.heaviness, conditions.assumed_noise
 
     def descent(start: float, level: float, count: int) -> list[float]:
         return np.geomspace(max(start * contrast * lost_nearby, level), level, count).tolist() if is_iterated else []

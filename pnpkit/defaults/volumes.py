@@ -15,7 +15,7 @@ from ..core.fidelity import Fidelity, working_eigenvalue
 from ..core.operator import Operator
 from ..core.positivity import bounded_step
 from ..core.tensors import middle_point, noise_like, norm, ratio
-from .conditions import Conditions
+from .conditions import Conditions, mean_eigenvalue
 
 ROUNDS = (5, 10, 20, 40, 40)
 """The steps of the start. After each round they are fitted to the brightness so far."""
@@ -108,5 +108,5 @@ def measure_volume(fidelity: Fidelity, start: Tensor, noise: float, data_weight:
     contrast = max(CONTRAST * amplitude, 1e-4 * float(image.abs().max())) or 1e-12
     lam = working_eigenvalue(fidelity, start)
     white = noise_like(start, seed=0).sgn()
-    coverage = float(norm(fidelity.operator.A(white)) ** 2 / norm(white) ** 2) * start.numel() / image.numel() / lam
+    coverage = mean_eigenvalue(fidelity.operator, white) * start.numel() / image.numel() / lam
     return Conditions(noise / math.sqrt(lam), contrast, min(1.0, coverage), data_weight, lam, is_stack=True)

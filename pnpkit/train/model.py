@@ -57,7 +57,7 @@ class UnrollTask(Config):
 
 
 class TrainingProblem(Config):
-    """One entry of the list `problems` of the task `stationary`."""
+    """One entry of the list `problems` of the tasks `stationary` and `schedule`."""
 
     operator: OperatorRef = Field(description="The operator that measurements are simulated with.")
     noise: tuple[NonNegativeFloat, NonNegativeFloat] = Field(
