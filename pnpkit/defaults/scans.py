@@ -65,8 +65,9 @@ def plan_scan(conditions: Conditions, is_averaged: bool, fixed: Schedule) -> Sch
         return Schedule(level, data_weight=weight)
     heavy = heaviness(HEAVY_NOISE)
     artifacts = max(LEAST_ARTIFACTS * lost, min(MOST_ARTIFACTS, ARTIFACTS * lost / math.sqrt(1.001 - lost)))
-    level = math.hypot(noise, artifacts * contrast)
-    weight = (level / assumed_noise(FAINT_SHARE, LEAST_NOISE, heavy)) ** 2
+    assumed = assumed_noise(FAINT_SHARE, LEAST_NOISE, heavy)
+    level = max(math.hypot(noise, artifacts * contrast), assumed)  # a full, exact scan has neither of the two
+    weight = (level / assumed) ** 2
     level *= 1 + HEAVY_MARGIN * heavy
     levels = np.geomspace(max(FIRST_LEVEL * contrast * lost, level), level, DESCENT).tolist() + [level] * HOLD
     return replace(

@@ -141,3 +141,9 @@ def test_the_real_heart_is_read_as_it_is(research_data):
     file = research_data / "kspace/cardiac_radial.mat"
     entry = read({"file": file, "key": "rawdata"}, {"file": file, "key": "k"}, maps=None, shape=None)
     assert entry.shape == (1, 256, 256) and entry.measured.shape == (1, 12, 256, 25)
+
+
+def test_a_full_and_exact_scan_comes_back_as_it_was():
+    trajectory = torch.cartesian_prod(*[torch.arange(-8, 8) / 16] * 2)
+    (item,) = pnpkit.solve(data=picture(16), operator={"type": "noncartesian_mri", "trajectory": trajectory})
+    assert item.stop == "completed" and item.psnr > 50
