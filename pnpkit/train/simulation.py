@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from ..plugins.operators.kernels import elliptical
+
+MOMENTS = 300
+"""The points in time at which a shake is drawn."""
 
 
 def gaussian_kernel(side: int, random: np.random.Generator) -> Tensor:
@@ -20,23 +23,22 @@ def gaussian_kernel(side: int, random: np.random.Generator) -> Tensor:
 
 
 def shake_kernel(side: int, random: np.random.Generator) -> Tensor:
-    """The trace of a hand whose velocity wanders, through slightly soft optics."""
-    velocity, pull = random.normal(size=2) * random.uniform(0, 10), random.uniform(0, 0.03)
-    jolts = np.vstack([np.zeros(2), random.normal(size=(199, 2))])
-    jolts[1] += 0.98 * velocity
-    # velocity <- 0.98 velocity + jolt - pull^2 position, as a filter on the jolts.
-    path = lfilter([1], [1, pull**2 - 1.98, 0.98], jolts, axis=0)
-    path -= path.mean(0)
-    path *= random.uniform(0.2, 0.9) * (side // 2) / abs(path).max()
+    """The trace of a hand whose velocity wanders, through slightly soft optics. It is faint where the hand is fast."""
+    jolts = gaussian_filter1d(random.normal(size=(MOMENTS, 2)), random.uniform(8, 40), axis=0)
+    path = (jolts + random.uniform(0, 1) * jolts.std() * random.normal(size=2)).cumsum(0)
+    path -= (path.max(0) + path.min(0)) / 2
+    path *= random.uniform(0.2, 0.95) * (side // 2) / abs(path).max()
+    dwelling = gaussian_filter1d(random.normal(size=(MOMENTS, 1)), random.uniform(10, 40), axis=0)
+    light = np.exp(random.uniform(0, 1) * (dwelling - dwelling.mean()) / dwelling.std())
     offsets, softness = np.arange(side) - side // 2, random.uniform(0.3, 0.9)
     rows, columns = (np.exp(-0.5 * ((offsets - path[:, [axis]]) / softness) ** 2) for axis in (0, 1))
-    kernel = rows.T @ columns
+    kernel = (light * rows).T @ columns
     return torch.from_numpy(kernel / kernel.sum()).float()
 
 
 def kernel(side: int, random: np.random.Generator) -> Tensor:
     """Of either kind, with a peak of 1."""
-    drawn = (gaussian_kernel if random.random() < 0.4 else shake_kernel)(side, random)
+    drawn = (gaussian_kernel if random.random() < 0.15 else shake_kernel)(side, random)
     return drawn / drawn.max()
 
 

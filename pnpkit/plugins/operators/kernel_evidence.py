@@ -35,7 +35,7 @@ FEW_DIRECTIONS, FEW_EDGES = 0.19, 0.7
 class Evidence:
     def __init__(self, y: Tensor, side: int, noise: float) -> None:
         """For a (height, width) picture with a mean of 0 and a variance of 1, and kernels of at most this side."""
-        self.window = window = BlurredWindow(y, side, noise, FILLING_STEPS)
+        self.window = window = BlurredWindow(y, side - 1, noise, FILLING_STEPS)
         frequency = radii(window.size, y)
         heights = window.spectrum(window.y).abs().square() * frequency**2
         height = heights[(frequency > COARSE[0]) & (frequency <= max(COARSE[1], 1.5 / min(window.size)))].mean()

@@ -79,10 +79,13 @@ class Quadratic:
 class BlurredWindow:
     """A grey picture on a torus. The seam is not observed, so nothing is assumed beyond the border."""
 
-    def __init__(self, y: Tensor, side: int, noise: float, filling_steps: int = 6) -> None:
-        """So few steps fill the seam only if z is near the scene."""
-        self.y, self.seen = periodic(y, max(side - 1, 2))
-        self.shape, self._filling_steps = y.shape, filling_steps
+    def __init__(self, y: Tensor, beyond: int, noise: float, filling_steps: int = 6) -> None:
+        """The seam is at least `beyond` pixels wide, and a circular blur needs none.
+
+        So few steps fill it only if z is near the scene.
+        """
+        self.y, self.seen = periodic(y, beyond) if beyond else (y, torch.ones_like(y, dtype=torch.bool))
+        self.shape, self._filling_steps = y.shape, filling_steps if beyond else 0
         self.noise, self.size, self.share = noise, self.y.shape, y.numel() / self.y.numel()
 
     def spectrum(self, x: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ ROUNDS, FITTING_STEPS = 12, 25
 EDGE_COSTS, WEAKEST_EDGE = (1e-2, 1.5e-3), 0.04
 RIDGE, SMOOTHNESS = 0.01, 0.03
 """The costs of the kernel's squared entries and slopes, over the power of the cartoon's edges."""
-SOFTENING, FAINTEST, LEAST_PIECE = 0.6, 0.1, 0.2
+SOFTENING, FAINTEST, LEAST_PIECE = 0.6, 0.03, 0.05
 """After a blur of this width, the entries under a share of the peak are dropped, as are the pieces under a share of
 the largest."""
 

@@ -26,7 +26,7 @@ RIM = (0.15, 0.6)
 DISC_COST = 10.0
 """By how much a disc must lower the misfit, to be preferred to a Gaussian."""
 NEWTON_STEPS, NUDGE, LONGEST_MOVE = 2, 0.02, 0.4
-SPLITS, STIFFNESS, STRENGTH, FAINTEST = 8, 0.5, 1.2, 0.04
+SPLITS, STIFFNESS, STRENGTH, FAINTEST = 8, 0.5, 2.0, 0.015
 """For a shake: the steps of ADMM, its penalty over the mean curvature, the denoiser's level over the one that Bayes'
 rule gives, and the share of the peak below which the mean of 3x3 entries counts as haze."""
 VISIBLE, GAP = 0.05, 1

@@ -22,14 +22,15 @@ from .kernel_spectrum import in_rings, is_sharp, radii, round_blur
 from .kernels import elliptical
 
 SWEEPS, WINDOW = 32, 256
-LEVELS = ((0.9, 0.4), (1.0, 0.25))
+LEVELS = ((0.9, 0.33), (1.0, 0.25))
 """For a lens and for a shake: the denoiser's first and last noise level, as shares of the picture's contrast."""
 FALL = 0.6
 """The share of the sweeps in which it falls."""
 LEAST_NOISE = 0.02
 """A share of the contrast. No kernel of ours explains a picture more closely."""
-DRAW = (0.95, 0.8)
-"""The share of its uncertainty that is added to the scene. Less gives narrower kernels, which do less harm."""
+LOST, DRAW = (1.6, 1.15), (0.6, 0.75)
+"""The variance of the lost detail over Tweedie's, and the share of its uncertainty that is added to the scene. Either
+widens the kernel. The second does so most in smooth pictures, where a wide kernel does most harm."""
 MOMENTUM = 0.6
 RIVALRY, AVERAGED = 0.375, 0.35
 """The shares of the sweeps that both chains take, and whose kernels are averaged at the end."""
@@ -57,6 +58,7 @@ class KernelSteps(JointSteps):
         y: Tensor,
         first: Tensor,
         is_guessed: bool,
+        is_circular: bool,
         noise: float,
         sweeps: int,
         denoise: TurningDenoiser,
@@ -70,7 +72,8 @@ class KernelSteps(JointSteps):
         is_blank = contrast <= max(1.2 * noise, 1e-6 * float(grey.abs().max()))
         self.shows_blur = side > 1 and not is_blank and not (first.max() > 0.9999 and is_sharp(grey))
         self.grey = (grey - grey.mean()) / (contrast or 1.0)
-        self.window = BlurredWindow(self.grey, side, max(noise / (contrast or 1.0), LEAST_NOISE))
+        beyond = 0 if is_circular and grey.shape == y.shape[2:] else side - 1
+        self.window = BlurredWindow(self.grey, beyond, max(noise / (contrast or 1.0), LEAST_NOISE))
         self.ring = (2 * RINGS * radii(self.window.size, y)).round().long().clamp_max(RINGS)
         self.of_kernels, self.evidence = of_kernels, Evidence(self.grey, side, self.window.noise)
         self.is_guessed, self.expects_shake = is_guessed, is_guessed and oddness(first) > ODD
@@ -119,14 +122,15 @@ class KernelSteps(JointSteps):
 
     def _moved(self, problem: Problem, chain: Chain, is_shake: bool) -> Chain:
         window, sigma, passed = self.window, self._level(is_shake), chain.passed
-        x, uncertainty = window.posterior(chain.kernel, chain.scene, sigma**2 * passed[self.ring])
+        lost = LOST[is_shake] * sigma**2
+        x, uncertainty = window.posterior(chain.kernel, chain.scene, lost * passed[self.ring])
         drawn, noise = noise_like(x.expand(2, -1, -1), SEED + self.sweep)
         x = x + DRAW[is_shake] * window.picture(uncertainty.sqrt() * window.spectrum(drawn))
         (scene,) = self.denoised(problem, (x + sigma * noise)[None], sigma)
         if self.sweep % PROBE_EVERY == 0:
             (opposite,) = self.denoised(problem, (x - sigma * noise)[None], sigma)
             passed = self._passed((scene - opposite) / (2 * sigma), noise)
-        misfit = window.quadratic(chain.kernel, scene, sigma**2 * passed[self.ring])
+        misfit = window.quadratic(chain.kernel, scene, lost * passed[self.ring])
         if self.sweep > 1:  # the first step may go to another kind of kernel, which is no trend
             misfit = replace(misfit, around=chain.kernel + MOMENTUM * (chain.kernel - chain.before))
         if is_shake:

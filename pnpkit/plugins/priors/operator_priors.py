@@ -46,7 +46,10 @@ class KernelPrior(JointPrior):
 
         assert isinstance(problem.operator, BlindConvolution)
         first, is_guessed = problem.fidelity.start()["kernel"][0, 0], problem.operator.given is not None
-        return kernel_steps.KernelSteps(problem.y, first, is_guessed, self.noise, sweeps, self.of_images, denoise)
+        is_circular = problem.operator.padding == "circular"
+        return kernel_steps.KernelSteps(
+            problem.y, first, is_guessed, is_circular, self.noise, sweeps, self.of_images, denoise
+        )
 
 
 def onto_simplex(x: Tensor) -> Tensor:
