@@ -52,11 +52,15 @@ class Evidence:
         phases = (transfer_of(kernel, window.size) * shift_by(-centroid(kernel), window.size)).sgn()
         return self._sparsity(scene) - self._sparsity(window.picture(window.spectrum(scene) * phases))
 
+    def credit(self, shake: Tensor) -> float:
+        """What its phases add to the sparsity, less its cost for covering more than a path would."""
+        return self.of_phases(shake) - AREA_COST * excess_area(shake)
+
     def favours(self, shake: Tensor, lens: Tensor, is_expected: bool) -> bool:
         """Whether the shake is the better of the two. `is_expected` says that the user has guessed one."""
-        gain = self.of_phases(shake) - max(0.0, self.of_phases(lens))
+        gain = self.credit(shake) - max(0.0, self.of_phases(lens))
         raised = float(self._deblurred(shake).var() - self._deblurred(lens).var()) / self.window.share
-        cost = AREA_COST * excess_area(shake) + GAP_COST * (1 - float(pieces(shake).max()))
+        cost = GAP_COST * (1 - float(pieces(shake).max()))
         least = LEAST_GAIN * max(1.0, USUAL_PIXELS / self.window.shape.numel())
         return oddness(shake) > ODD and gain > cost + (0 if is_expected else least + CONTRAST_COST * max(0.0, raised))
 

@@ -18,6 +18,9 @@ from torch.nn.functional import avg_pool2d, pad
 from ...core.krylov import Map, conjugate_gradients
 from .periodic import Transfer
 
+LEAST_NOISE = 0.02
+"""A share of the contrast. No kernel of ours explains a picture more closely."""
+
 
 def busiest(y: Tensor, side: int) -> Tensor:
     """The part of a (height, width) picture with the most edges. Pairs of pixels are pooled to look past noise."""
@@ -77,7 +80,7 @@ class Quadratic:
 
 
 class BlurredWindow:
-    """A grey picture on a torus. The seam is not observed, so nothing is assumed beyond the border."""
+    """A grey picture of unit variance, on a torus. The seam is not observed, so nothing is assumed beyond the border."""
 
     def __init__(self, y: Tensor, beyond: int, noise: float, filling_steps: int = 6) -> None:
         """The seam is at least `beyond` pixels wide, and a circular blur needs none.
@@ -86,7 +89,8 @@ class BlurredWindow:
         """
         self.y, self.seen = periodic(y, beyond) if beyond else (y, torch.ones_like(y, dtype=torch.bool))
         self.shape, self._filling_steps = y.shape, filling_steps if beyond else 0
-        self.noise, self.size, self.share = noise, self.y.shape, y.numel() / self.y.numel()
+        self.noise = max(noise, LEAST_NOISE)
+        self.size, self.share = self.y.shape, y.numel() / self.y.numel()
 
     def spectrum(self, x: Tensor) -> Tensor:
         return rfft2(x, norm="ortho")

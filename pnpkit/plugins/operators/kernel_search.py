@@ -14,9 +14,10 @@ from torch.fft import irfft2, rfft2
 from torch.nn.functional import conv2d, interpolate, pad
 
 from ...solvers.acceleration import nesterov_weights
+from .kernel_evidence import Evidence
 from .kernel_likelihood import Quadratic, busiest, periodic, transfer_of
 from .kernel_shapes import pieces
-from .kernel_spectrum import is_sharp
+from .kernel_spectrum import is_sharp, noise_of
 from .kernels import elliptical
 
 LARGEST = 384
@@ -28,9 +29,9 @@ ROUNDS, FITTING_STEPS = 12, 25
 EDGE_COSTS, WEAKEST_EDGE = (1e-2, 1.5e-3), 0.04
 RIDGE, SMOOTHNESS = 0.01, 0.03
 """The costs of the kernel's squared entries and slopes, over the power of the cartoon's edges."""
-SOFTENING, FAINTEST, LEAST_PIECE = 0.6, 0.03, 0.05
-"""After a blur of this width, the entries under a share of the peak are dropped, as are the pieces under a share of
-the largest."""
+SOFTENING, FAINTEST = 0.6, (0.1, 0.03)
+"""After a blur of this width, the entries under a share of the peak are dropped, as are the pieces under twice that
+share of the largest. The first share loses a shake's faint stretches and the second lets haze in, so both are tried."""
 
 
 def first_kernel(picture: Tensor, side: int) -> Tensor:
@@ -39,7 +40,8 @@ def first_kernel(picture: Tensor, side: int) -> Tensor:
     if side == 1 or y.std() <= 1e-6 * y.abs().max() or is_sharp(y):
         return elliptical(torch.zeros(2, 2), side).to(picture)
     y = ((y - y.mean()) * (0.22 / y.std())).float()  # the contrast that the constants are for
-    return _coarse_to_fine(y[None, None], side).to(picture)
+    kernels = (_coarse_to_fine(y[None, None], side, faintest) for faintest in FAINTEST)
+    return max(kernels, key=Evidence(y / y.std(), side, noise_of(y[None, None]) / float(y.std())).credit).to(picture)
 
 
 def _laplacian(like: Tensor) -> Tensor:
@@ -47,7 +49,7 @@ def _laplacian(like: Tensor) -> Tensor:
     return 4 * ((math.pi * down).sin().square() + (math.pi * across).sin().square())
 
 
-def _coarse_to_fine(y: Tensor, side: int) -> Tensor:
+def _coarse_to_fine(y: Tensor, side: int, faintest: float) -> Tensor:
     sides = [side]
     while sides[-1] > COARSEST:
         sides.append(int(sides[-1] / 1.4) | 1)
@@ -62,7 +64,7 @@ def _coarse_to_fine(y: Tensor, side: int) -> Tensor:
             cartoon = _cartoon(picture, transfer, float(weight))
             # Beyond the border the fit stands in for the picture, so that nothing need be assumed there.
             picture = picture.where(seen, irfft2(rfft2(cartoon) * transfer, picture.shape))
-            kernel = _centred(_without_strays(_fitted(kernel, transfer, cartoon, picture, seen)))
+            kernel = _centred(_without_strays(_fitted(kernel, transfer, cartoon, picture, seen), faintest))
     return kernel
 
 
@@ -112,7 +114,7 @@ def _fitted(kernel: Tensor, transfer: Tensor, cartoon: Tensor, y: Tensor, seen: 
     return k if k.any() else kernel
 
 
-def _without_strays(kernel: Tensor) -> Tensor:
+def _without_strays(kernel: Tensor, faintest: float) -> Tensor:
     soft = conv2d(kernel[None, None], elliptical(SOFTENING * torch.eye(2), 5)[None, None], padding=2)[0, 0]
-    shares = pieces(soft, FAINTEST, gap=0)
-    return kernel * (shares >= LEAST_PIECE * shares.max())
+    shares = pieces(soft, faintest, gap=0)
+    return kernel * (shares >= 2 * faintest * shares.max())

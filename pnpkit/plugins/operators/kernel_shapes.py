@@ -26,10 +26,10 @@ RIM = (0.15, 0.6)
 DISC_COST = 10.0
 """By how much a disc must lower the misfit, to be preferred to a Gaussian."""
 NEWTON_STEPS, NUDGE, LONGEST_MOVE = 2, 0.02, 0.4
-SPLITS, STIFFNESS, STRENGTH, FAINTEST = 8, 0.5, 2.0, 0.015
+SPLITS, STIFFNESS, STRENGTH, FAINTEST = 8, 0.5, 2.0, 0.02
 """For a shake: the steps of ADMM, its penalty over the mean curvature, the denoiser's level over the one that Bayes'
 rule gives, and the share of the peak below which the mean of 3x3 entries counts as haze."""
-VISIBLE, GAP = 0.05, 1
+VISIBLE, GAP = 0.025, 1
 """A path is made of the entries above this share of the peak, and each reaches so many pixels to the next."""
 PATH_WIDTH, LONG_PATH = 3, 27
 STRAY = 0.03
@@ -120,7 +120,7 @@ def shake(misfit: Quadratic, near: Tensor, denoise: KernelDenoiser) -> Tensor:
         clean = clean.clamp_min(0) * (local > FAINTEST * local.max())
         kernel = (clean / clean.sum()).where(clean.sum() > 0, kernel)
         dual[:side, :side] -= kernel
-    shares = pieces(kernel, VISIBLE / 2)
+    shares = pieces(kernel)
     kernel = kernel * (shares >= STRAY * shares.max())
     return kernel / kernel.sum()
 

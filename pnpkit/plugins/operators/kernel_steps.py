@@ -26,8 +26,6 @@ LEVELS = ((0.9, 0.33), (1.0, 0.25))
 """For a lens and for a shake: the denoiser's first and last noise level, as shares of the picture's contrast."""
 FALL = 0.6
 """The share of the sweeps in which it falls."""
-LEAST_NOISE = 0.02
-"""A share of the contrast. No kernel of ours explains a picture more closely."""
 LOST, DRAW = (1.6, 1.15), (0.6, 0.75)
 """The variance of the lost detail over Tweedie's, and the share of its uncertainty that is added to the scene. Either
 widens the kernel. The second does so most in smooth pictures, where a wide kernel does most harm."""
@@ -73,7 +71,7 @@ class KernelSteps(JointSteps):
         self.shows_blur = side > 1 and not is_blank and not (first.max() > 0.9999 and is_sharp(grey))
         self.grey = (grey - grey.mean()) / (contrast or 1.0)
         beyond = 0 if is_circular and grey.shape == y.shape[2:] else side - 1
-        self.window = BlurredWindow(self.grey, beyond, max(noise / (contrast or 1.0), LEAST_NOISE))
+        self.window = BlurredWindow(self.grey, beyond, noise / (contrast or 1.0))
         self.ring = (2 * RINGS * radii(self.window.size, y)).round().long().clamp_max(RINGS)
         self.of_kernels, self.evidence = of_kernels, Evidence(self.grey, side, self.window.noise)
         self.is_guessed, self.expects_shake = is_guessed, is_guessed and oddness(first) > ODD
