@@ -15,6 +15,7 @@ from ..core.schedule import Phase, Schedule
 from ..core.setup import Setup
 from ..core.solver import Solver, State
 from ..solvers import BcPnpConfig, PnpAdmmConfig
+from ..solvers.answer import final_image
 from ..solvers.bc_pnp import BcPnp
 from ..solvers.block_descent import BlockDescent
 from ..spec.model import Spec
@@ -70,7 +71,8 @@ class BlindRun:
         rest = replace(schedule, length=schedule.length - sweeps)
         if is_long and not self.is_minimised:
             phases.append(_UnderKnownOperator(rest.length, survey, build))
-            return replace(setup, solver=solver, schedule=replace(schedule, phases=phases, start_share=0.0))
+            schedule = replace(schedule, phases=phases, start_share=0.0, ends_on_data=False)
+            return replace(setup, solver=solver, schedule=schedule)
         step = (planned.data_weight or 0) / problem.fidelity.mean_curvature() if is_long else solver.step_size(problem)
         if not self.is_minimised:
             phases.append(_OfAllBlocks(rest, solver))
@@ -136,7 +138,7 @@ class _UnderKnownOperator(Phase):
         return setup.problem, setup.solver, start, setup.schedule
 
     def end(self, solver: Solver, state: State, blocks: Blocks) -> Blocks:
-        x = state["x"].lerp(self.setup.start["x"], self.setup.schedule.start_share)
+        x = final_image(self.setup, state["x"])
         x = x if self.setup.spikes is None else x + self.setup.spikes
         return {**blocks, "x": framed(x, blocks["x"].shape[2:])}
 

@@ -11,12 +11,13 @@ from .coil_fit import FREQUENCIES, CentralKSpace, ImagePrior, root_sum_of_square
 from .fourier import to_image
 
 SIDE, SPECTRUM = 48, (7.0, 8.0)
-ROUNDS, HALVINGS, MOST_STEPS, BALANCE = 15, 11, 20, 0.1
+ROUNDS, HALVINGS, MOST_STEPS, BALANCE = 15, 11, 20, 1.0
 """The steps of Newton's method, those after which the priors' weight halves, the most steps of conjugate gradients in
 each, and the weight of the maps' prior over that of the image's."""
-PHASE_COST, EDGE_COST, AREA_COST, POWER_COST, FAINT = 300.0, 8.0, 2.0, 0.3, 0.1
-"""Ghosts have a phase, add edges and fill the background. Below FAINT of the RMS, the last two costs are quadratic."""
-WIDTHS, USUAL_WIDTH, OUTLINED_ROUNDS = (1.1, 0.97, 0.91, 0.85, 0.78, 0.7, 0.6, 0.5), 0.88, 8
+PHASE_COST, EDGE_COST, AREA_COST, POWER_COST, FAINT = 30.0, 8.0, 0.5, 0.3, 0.1
+"""Ghosts have a phase, add edges and fill the background. Below FAINT of the RMS, the last two costs are quadratic.
+A head has a phase of its own, and a higher cost would bend the maps to take it up."""
+WIDTHS, USUAL_WIDTH, OUTLINED_ROUNDS = (1.05, 0.97, 0.91, 0.85, 0.78, 0.7, 0.6, 0.5), 0.88, 8
 """The outlines are ellipses of these shares of the field of view. The image is drawn to one for so many rounds."""
 EMPTY, RIM = 0.08, 0.05
 """The share of the mean power under which a line of the image is empty, and the share of an outline that is soft."""

@@ -6,6 +6,7 @@ minimises |y - Ax|^2 / nu^2 + |x - z|^2 / v over x and the maps together. In the
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -17,29 +18,35 @@ from ...core.solver import State
 from ...core.tensors import noise_like
 from .coil_fit import CentralKSpace, root_sum_of_squares, unit_maps
 
-SIDE, STEPS = 64, 10
-"""The side of the middle, and the steps of conjugate gradients in a sweep."""
-SWEEPS, LEVELS = (16, 60), ((0.4, 0.1), (0.8, 0.12))
-"""With enough central lines and without: the sweeps, and the denoiser's first and last level over the image's RMS.
-A strong denoiser takes ghosts away, and the maps then follow."""
-SWEEPS_FROM_A_GUESS = 40
+
+@dataclass(frozen=True)
+class Effort:
+    side: int
+    """Of the middle of k-space."""
+    sweeps: int
+    steps: int
+    """Of conjugate gradients, in each sweep."""
+    levels: tuple[float, float]
+    """The denoiser's first and last, over the image's RMS. A strong one takes ghosts away, and the maps then follow."""
+
+
+POLISH, FROM_A_GUESS = Effort(64, 8, 20, (0.3, 0.08)), Effort(64, 32, 20, (0.4, 0.08))
+WITH_A_BARE_CENTRE = Effort(80, 48, 25, (0.9, 0.08))
 LEAST_NOISE = 0.01
-"""What smooth maps cannot explain, as a share of that RMS."""
-LOST, DITHER, SEED = 0.2, 0.5, 4 << 20
-"""v over the square of that level, and the noise that is added to the denoiser's input, over the level."""
-SPECTRA, SPREADS = ((7.0, 7.0), (5.0, 6.0)), (0.07, 0.02)
-"""The maps' prior in those two cases: the knee and the power of its Sobolev norm, and the usual weight of a slow
-cosine. Where the data decide the maps, a strong prior would only bend them."""
+"""What smooth maps cannot explain, as a share of the image's RMS."""
+LOST, DITHER, SEED = 0.4, 0.5, 4 << 20
+"""v over the square of the denoiser's level, and the noise that is added to its input, over that level."""
+SPECTRUM, SPREAD = (7.0, 9.0), 0.015
+"""The maps' prior: the knee and the power of its Sobolev norm, and the usual weight of a slow cosine."""
 
 
 class CoilSteps(JointSteps):
     def __init__(
-        self, middle: CentralKSpace, is_bare: bool, noise: float, sweeps: int, denoise: TurningDenoiser
+        self, middle: CentralKSpace, effort: Effort, noise: float, sweeps: int, denoise: TurningDenoiser
     ) -> None:
         super().__init__(sweeps, denoise)
-        self.middle, self.noise = middle, math.hypot(noise / (middle.unit or 1.0), LEAST_NOISE)
-        self.levels = LEVELS[is_bare]
-        self.roughness = (self.noise / SPREADS[is_bare]) ** 2 * middle.roughness(*SPECTRA[is_bare])
+        self.middle, self.effort, self.noise = middle, effort, math.hypot(noise / (middle.unit or 1.0), LEAST_NOISE)
+        self.roughness = (self.noise / SPREAD) ** 2 * middle.roughness(*SPECTRUM)
 
     def init(self, problem: Problem, start: Blocks) -> State:
         x = self.middle.coarse(start["x"][0]) if self.middle.unit else start["x"][0]
@@ -48,9 +55,10 @@ class CoilSteps(JointSteps):
     def step(self, problem: Problem, state: State) -> State:
         if not self.middle.unit or self.is_over:
             return state
-        sigma, (weights, x, z) = self.falling(*self.levels), (state[name][0] for name in ("weights", "x", "denoised"))
+        sigma, steps = self.falling(*self.effort.levels), self.effort.steps
+        weights, x, z = (state[name][0] for name in ("weights", "x", "denoised"))
         pull, gain = (self.noise / sigma) ** 2 / LOST, 1 / self._size(weights)
-        weights, x = self.middle.newton(weights, x, z, (lambda v: pull * v, pull), self.roughness, gain, STEPS)
+        weights, x = self.middle.newton(weights, x, z, (lambda v: pull * v, pull), self.roughness, gain, steps)
         x = x * gain * self._size(weights)
         parts = torch.stack([x.real, x.imag])
         z = torch.complex(*self.denoised(problem, parts + DITHER * sigma * noise_like(parts, SEED + self.sweep), sigma))

@@ -82,18 +82,24 @@ class CoilPrior(JointPrior):
         return torch.complex(*planes.chunk(2, dim=1)) if x.is_complex() else planes
 
     def sweeps(self, problem: Problem) -> int:
-        assert isinstance(problem.operator, BlindFourier)
-        least = 0 if problem.operator.given is None else coil_steps.SWEEPS_FROM_A_GUESS
-        return max(least, coil_steps.SWEEPS[has_a_bare_centre(*_sampling(problem))])
+        return _effort(problem).sweeps
 
     def joint_steps(self, problem: Problem, sweeps: int) -> JointSteps:
-        middle = CentralKSpace(problem.y[0], *_sampling(problem), coil_steps.SIDE, self.cosines)
-        return coil_steps.CoilSteps(middle, has_a_bare_centre(*_sampling(problem)), self.noise, sweeps, self.of_images)
+        effort = _effort(problem)
+        middle = CentralKSpace(problem.y[0], *_sampling(problem), effort.side, self.cosines)
+        return coil_steps.CoilSteps(middle, effort, self.noise, sweeps, self.of_images)
 
 
 def _sampling(problem: Problem) -> tuple[Tensor, bool]:
     assert isinstance(problem.operator, BlindFourier)
     return problem.operator.sampling.mask.value, problem.operator.centred
+
+
+def _effort(problem: Problem) -> coil_steps.Effort:
+    assert isinstance(problem.operator, BlindFourier)
+    if has_a_bare_centre(*_sampling(problem)):
+        return coil_steps.WITH_A_BARE_CENTRE
+    return coil_steps.POLISH if problem.operator.given is None else coil_steps.FROM_A_GUESS
 
 
 def _planes(x: Tensor) -> Tensor:
