@@ -38,11 +38,12 @@ def scene(side):
     return avg_pool2d(picture(2 * side, top=50, left=150), 2)
 
 
-def test_the_misfit_is_a_gaussian_likelihood_and_the_quadratic_has_its_slope():
-    y, kernel = torch.randn(6, 6, dtype=torch.float64), gaussian(0.8, 3).double()
-    window, variance = BlurredWindow(y, 3, 0.5), torch.tensor(0.09, dtype=torch.float64)
+@pytest.mark.parametrize("beyond", [2, 0])
+def test_the_misfit_is_a_gaussian_likelihood_and_the_quadratic_has_its_slope(beyond):
+    y, kernel, side = torch.randn(6, 6, dtype=torch.float64), gaussian(0.8, 3).double(), 6 + beyond
+    window, variance = BlurredWindow(y, beyond, 0.5), torch.tensor(0.09, dtype=torch.float64)
     z = noise_like(window.y, 0)
-    units = pad(torch.eye(64, dtype=torch.float64).view(64, 1, 8, 8), (1, 1, 1, 1), mode="circular")
+    units = pad(torch.eye(side**2, dtype=torch.float64).view(-1, 1, side, side), (1, 1, 1, 1), mode="circular")
 
     def dense(k):
         blur = conv2d(units, k.flip(0, 1)[None, None])[:, 0, :6, :6].flatten(1).T
@@ -140,6 +141,23 @@ def test_a_straight_shake_is_found_in_a_small_picture():
     (item,) = pnpkit.solve(data=data, operator={"type": "blind_blur", "size": 15}, solver={"max_iter": 25})
     found = item.blocks["kernel"][0]
     assert conv2d(found[None, None], line[None, None]).max() > 0.9 * found.norm() * line.norm()
+
+
+def test_the_faint_tail_of_a_shake_is_kept():
+    path = torch.zeros(15, 15)
+    path[2, 2:13], path[2:13, 12], path[2, 2] = 1, 1, 14
+    path = conv2d(path[None, None], gaussian(0.5, 3)[None, None], padding=1)[0, 0] / path.sum()
+    data = {"measurements": blurred(scene(160), path)}
+    (item,) = pnpkit.solve(data=data, operator={"type": "blind_blur", "size": 23}, solver={"max_iter": 30})
+    found, true = (avg_pool2d(k[None, None], 3, 1, 1) for k in (item.blocks["kernel"][0], path))
+    assert conv2d(found, true, padding=7).max() > 0.9 * found.norm() * true.norm()
+
+
+@pytest.mark.parametrize("padding", ["reflect", "circular"])
+def test_a_narrow_gaussian_is_found_without_a_guess(padding):
+    operator = {"type": "blind_blur", "kernel": gaussian(0.8), "padding": padding, "size": 9}
+    (item,) = pnpkit.solve(data={"images": scene(128), "noise": 0.01}, operator=operator)
+    assert (spread_of(item.blocks["kernel"][0]) - 0.8 * torch.eye(2)).abs().max() < 0.15
 
 
 def test_under_a_held_kernel_the_run_is_that_of_blur():
