@@ -1,4 +1,5 @@
 # The bundled network `unrolled`, with which the prior `learned` makes the default run.
+# The bundled file was trained on shakes that were drawn more evenly lit, so this spec gives a slightly different one.
 version: 1
 data: {images: ../../data/images/bsd400, held_out: 10, patch: 64, zoom: 3}
 start: learned

@@ -80,7 +80,7 @@ class Quadratic:
 
 
 class BlurredWindow:
-    """A grey picture of unit variance, on a torus. The seam is not observed, so nothing is assumed beyond the border."""
+    """A grey picture of unit variance, on a torus. The seam is unobserved, so nothing is assumed beyond the border."""
 
     def __init__(self, y: Tensor, beyond: int, noise: float, filling_steps: int = 6) -> None:
         """The seam is at least `beyond` pixels wide, and a circular blur needs none.
