@@ -23,9 +23,9 @@ def gaussian_kernel(side: int, random: np.random.Generator) -> Tensor:
 
 
 def shake_kernel(side: int, random: np.random.Generator) -> Tensor:
-    """The trace of a hand whose velocity wanders, through slightly soft optics. It is faint where the hand is fast."""
-    jolts = gaussian_filter1d(random.normal(size=(MOMENTS, 2)), random.uniform(8, 40), axis=0)
-    path = (jolts + random.uniform(0, 1) * jolts.std() * random.normal(size=2)).cumsum(0)
+    """The trace of a hand whose velocity wanders, through slightly soft optics. Its brightness varies along it."""
+    velocity = gaussian_filter1d(random.normal(size=(MOMENTS, 2)), random.uniform(8, 40), axis=0)
+    path = (velocity + random.uniform(0, 1) * velocity.std() * random.normal(size=2)).cumsum(0)
     path -= (path.max(0) + path.min(0)) / 2
     path *= random.uniform(0.2, 0.95) * (side // 2) / abs(path).max()
     dwelling = gaussian_filter1d(random.normal(size=(MOMENTS, 1)), random.uniform(10, 40), axis=0)

@@ -40,8 +40,9 @@ def first_kernel(picture: Tensor, side: int) -> Tensor:
     if side == 1 or y.std() <= 1e-6 * y.abs().max() or is_sharp(y):
         return elliptical(torch.zeros(2, 2), side).to(picture)
     y = ((y - y.mean()) * (0.22 / y.std())).float()  # the contrast that the constants are for
+    evidence = Evidence(y / y.std(), side, noise_of(y[None, None]) / float(y.std()))
     kernels = (_coarse_to_fine(y[None, None], side, faintest) for faintest in FAINTEST)
-    return max(kernels, key=Evidence(y / y.std(), side, noise_of(y[None, None]) / float(y.std())).credit).to(picture)
+    return max(kernels, key=evidence.credit).to(picture)
 
 
 def _laplacian(like: Tensor) -> Tensor:
