@@ -1,5 +1,5 @@
 # The bundled network `unrolled`, with which the prior `learned` makes the default run.
-# The bundled file was trained on shakes that were drawn more evenly lit, so this spec gives a slightly different one.
+# The bundled file was trained on evenly lit shakes, and on 40% Gaussians where this spec draws 15%, so the two differ.
 version: 1
 data: {images: ../../data/images/bsd400, held_out: 10, patch: 64, zoom: 3}
 start: learned
